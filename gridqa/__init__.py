@@ -1,0 +1,1 @@
+"""Data quality for smart-meter readings and grid snapshots."""

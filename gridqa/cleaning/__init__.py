@@ -1,0 +1,1 @@
+"""The methods put together in order, for the jobs and the Python API alike."""

@@ -1,0 +1,63 @@
+"""What a source hands to the store."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from gridqa.domain.arrays import Floats, Ints, Mask
+from gridqa.domain.channels import Channel
+
+
+@dataclass(frozen=True)
+class ReadingBatch:
+    """All that one input holds for some meters on one channel, sorted by meter and time, with no key twice.
+
+    Every interval starts a whole number of its lengths after a local midnight.
+    """
+
+    channel: Channel
+    meter_ids: np.ndarray
+    meter: Ints
+    """Per reading: its meter's position in `meter_ids`."""
+    start_s: Ints
+    minutes: Ints
+    value: Floats
+    """In the channel's unit. NaN is a row that came with no value on any channel."""
+    source_estimated: Mask | None = None
+
+
+@dataclass(frozen=True)
+class RegisterBatch:
+    """Reads of cumulative energy registers, sorted by meter and time, with no key twice."""
+
+    channel: Channel
+    meter_ids: np.ndarray
+    meter: Ints
+    read_s: Ints
+    total_kwh: Floats
+
+
+class Outcome(StrEnum):
+    UNREADABLE = "rejected"
+    CONFLICT = "conflict"
+    """The same key came again with another value; the later one is stored."""
+
+
+@dataclass(frozen=True)
+class Rejects:
+    """Rows that were not stored, as parallel lists."""
+
+    outcome: Outcome
+    line: list[int | None]
+    """The line of a text file or sheet, or the row of a Parquet file, from 1."""
+    meter_id: list[str | None]
+    cause: list[str]
+    content: list[str]
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """How many readings repeated another one of the same input exactly."""
+
+    count: int

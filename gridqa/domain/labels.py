@@ -1,0 +1,64 @@
+"""Qualities, reasons and estimation methods.
+
+The numbers live in arrays only. The database stores the lower-case names, so a released name never changes.
+"""
+
+from enum import IntEnum, auto
+
+
+class Quality(IntEnum):
+    VALID = 0
+    SUSPECT = auto()
+    REPLACED = auto()
+    ESTIMATED = auto()
+    MISSING = auto()
+    VERIFIED = auto()
+    EDITED = auto()
+
+
+class Reason(IntEnum):
+    """Why a reading has its quality, or which check fired on it."""
+
+    NONE = 0
+    TOO_LITTLE_HISTORY = auto()
+    GAP = auto()
+    GAP_TOO_LONG = auto()
+    SOURCE_ESTIMATE = auto()
+    ERROR_CODE = auto()
+    IMPOSSIBLE = auto()
+    STUCK = auto()
+    DROPOUT = auto()
+    SCALE = auto()
+    SIGN = auto()
+    LEVEL_SHIFT = auto()
+    REACTIVE_WITHOUT_ACTIVE = auto()
+    OUTAGE = auto()
+    VOLTAGE_IMPLAUSIBLE = auto()
+    VOLTAGE_OUT_OF_BAND = auto()
+    SPIKE = auto()
+    CONTEXTUAL = auto()
+    VOLTAGE_WITNESS = auto()
+    REGISTER_MISMATCH = auto()
+    LOW_PASS = auto()
+    OVERRIDE = auto()
+
+
+class Method(IntEnum):
+    """How a value that is not the raw one was made."""
+
+    NONE = 0
+    NEIGHBOURS = auto()
+    PROFILE = auto()
+    RESCALED = auto()
+    SIGN_FLIPPED = auto()
+    VOLTAGE_WITNESS = auto()
+    REGISTER_SCALED = auto()
+    SOURCE = auto()
+    MEDIAN = auto()
+    LOW_PASS = auto()
+    PERSON = auto()
+
+
+def names(labels: type[IntEnum]) -> list[str | None]:
+    """The stored name of each code, by position. `NONE` is stored as null."""
+    return [None if label.name == "NONE" else label.name.lower() for label in labels]

@@ -1,0 +1,102 @@
+"""What the methods take and give: readings as (meters, intervals) arrays, and the verdict on each."""
+
+from dataclasses import dataclass, field, replace
+from datetime import date
+from typing import Self
+
+import numpy as np
+
+from gridqa.domain.arrays import Floats, Ints, Mask
+from gridqa.domain.channels import DEFAULT_NOMINAL_VOLT, Channel
+from gridqa.domain.timeline import Timeline
+
+NO_FEEDER = -1
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Meters that share an interval length, over whole local days. The meters of one feeder are all here."""
+
+    timeline: Timeline
+    meter_ids: np.ndarray
+    raw: dict[Channel, Floats]
+    """Doubles; NaN where nothing was read. A meter without the channel has a row of NaN."""
+    expected: dict[Channel, Mask]
+    """Where a reading is due. True wherever `raw` has a value."""
+    feeder: Ints
+    """Per meter: a number shared by the meters of one feeder, or `NO_FEEDER`."""
+    nominal_volt: Floats
+    max_kw: Floats
+    """Per meter: the connection's limit, NaN where unknown."""
+    source_estimated: dict[Channel, Mask] = field(default_factory=dict)
+    """Where the source marked the value as its own estimate. A channel with no such mark is left out."""
+
+    @classmethod
+    def of(cls, timeline: Timeline, raw: dict[Channel, Floats], *, one_feeder: bool = False) -> Self:
+        """Anonymous meters, each due throughout on the channels that it has."""
+        meters = len(next(iter(raw.values())))
+        return cls(
+            timeline,
+            np.array([f"M{number:04}" for number in range(meters)], dtype=object),
+            raw,
+            {channel: (~np.isnan(x)).any(1, keepdims=True).repeat(x.shape[1], 1) for channel, x in raw.items()},
+            feeder=np.full(meters, 0 if one_feeder else NO_FEEDER),
+            nominal_volt=np.full(meters, DEFAULT_NOMINAL_VOLT),
+            max_kw=np.full(meters, np.nan),
+        )
+
+    def take(self, rows: Ints | Mask | slice) -> Self:
+        """Only those meters."""
+        return replace(
+            self._cut((rows, slice(None))),
+            meter_ids=self.meter_ids[rows],
+            feeder=self.feeder[rows],
+            nominal_volt=self.nominal_volt[rows],
+            max_kw=self.max_kw[rows],
+        )
+
+    def between(self, first_day: date, last_day: date) -> Self:
+        """Only those days, as far as they are here."""
+        timeline = self.timeline
+        first_day, last_day = max(first_day, timeline.first_day), min(last_day, timeline.last_day)
+        cut = self._cut((slice(None), timeline.span(first_day, last_day)))
+        return replace(cut, timeline=replace(timeline, first_day=first_day, last_day=last_day))
+
+    def _cut(self, index: tuple[Ints | Mask | slice, slice]) -> Self:
+        return replace(
+            self,
+            raw={channel: x[index] for channel, x in self.raw.items()},
+            expected={channel: x[index] for channel, x in self.expected.items()},
+            source_estimated={channel: x[index] for channel, x in self.source_estimated.items()},
+        )
+
+
+@dataclass(frozen=True)
+class Flags:
+    """The checks that fired on one channel: an entry per reading and check, in any order."""
+
+    row: Ints
+    interval: Ints
+    reason: Ints
+    score: Floats
+
+
+@dataclass(frozen=True)
+class Testimony:
+    """What a feeder's voltages say of one channel. Both arrays are NaN where they say nothing."""
+
+    fault_probability: Floats
+    """That the reading is wrong, with the evidence from power alone already weighed in."""
+    value: Floats
+    """What the reading should have been, if it is wrong."""
+
+
+@dataclass
+class Verdict:
+    """The outcome for one channel, shaped like its raw array. Cells that are not expected are ignored."""
+
+    value: Floats
+    quality: Ints
+    reason: Ints
+    method: Ints
+    flags: Flags

@@ -1,0 +1,1 @@
+"""Fault injection, metrics and the papers' experiments."""

@@ -1,0 +1,1 @@
+"""Quality gates. The only importer of Great Expectations."""

@@ -1,0 +1,1 @@
+"""Autoencoders for grid snapshots: arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""Read, compute, write: the work shared by the CLI and the DAGs."""

@@ -1,0 +1,1 @@
+"""Validation, anomaly detection and estimation for meter readings: arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""Simulated households, low-voltage feeders and the 33-bus grid."""

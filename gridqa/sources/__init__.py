@@ -1,0 +1,1 @@
+"""Users' files and tables, turned into canonical readings and rejected rows."""

@@ -1,0 +1,1 @@
+"""All access to gridqa's own Postgres schema, and the embedded server."""

@@ -1,0 +1,1 @@
+"""Voltage prediction per feeder, and voltage as a witness: arrays in, arrays out."""
