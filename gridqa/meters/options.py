@@ -1,0 +1,24 @@
+"""What users can set about the cleaning of meter readings."""
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class MeterOptions(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    max_gap_days: int = Field(14, ge=0, le=90, description="The longest span that is estimated, in days.")
+    false_alarm_budget: float = Field(
+        0.004, gt=0, le=0.05, description="The share of good readings that the spike detectors may mark as suspect."
+    )
+    false_change_budget: float = Field(
+        0.0005, ge=0, le=0.01, description="The share of good readings that the spike detectors may replace."
+    )
+    voltage_band: float = Field(
+        0.1, gt=0, le=0.3, description="Voltage further than this share from nominal is reported, and never changed."
+    )
+    paper_contamination: float = Field(
+        0.01, gt=0, le=0.5, description="Profile `paper`: the share of readings that the Isolation Forest replaces."
+    )
+    paper_cycles_per_day: float = Field(
+        12, gt=0, description="Profile `paper`: the cut-off of the FFT low-pass filter, in cycles per day."
+    )
