@@ -7,7 +7,8 @@ class VoltageOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     witness: bool = Field(
-        True, description="Let a feeder's voltages confirm, clear and repair power readings. Predictions do not need it."
+        True,
+        description="Let a feeder's voltages confirm, clear and repair power readings. Predictions do not need it.",
     )
     min_training_days: int = Field(
         7, ge=2, description="Days of voltage readings that a feeder needs for a model. Large feeders need more."

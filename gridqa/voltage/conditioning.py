@@ -1,0 +1,117 @@
+"""What the other readings of an interval say of each one, when some are absent or set aside.
+
+Each such reading becomes an unknown in a small least-squares problem, solved for many intervals at once.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gridqa.domain.arrays import Floats, Ints, Mask
+from gridqa.voltage.model import FeederModel
+
+_BATCH_CELLS = 2_000_000
+_VAGUE = 1e-6
+"""The prior precision of a reading that is set aside: just enough to keep the problem solvable."""
+
+
+@dataclass(frozen=True)
+class Conditioned:
+    """An error of `pull / stiffness`, with variance `1 / stiffness`, best explains what is left by one more column."""
+
+    pull: Floats
+    """(intervals, columns)."""
+    stiffness: Floats
+    """(intervals, columns)."""
+    explained: Floats
+    """Per interval: the chi-squared that the unknowns account for."""
+    column: Ints
+    """(intervals, slots): the unknowns' columns. The slots that are not `used` are padding."""
+    used: Mask
+    error: Floats
+    """(intervals, slots): by how much each unknown's stand-in is too high."""
+    variance: Floats
+    _coupling: Floats
+    _pattern: Ints
+
+    def without(self, interval: Ints, slot: Ints) -> tuple[Floats, Floats]:
+        """`pull` and `stiffness`, a row per pair, had that unknown been taken at its word."""
+        coupling = self._coupling[self._pattern[interval], slot]
+        scaled = coupling / self.variance[interval, slot, None]
+        return (
+            self.pull[interval] + scaled * self.error[interval, slot, None],
+            self.stiffness[interval] + scaled * coupling,
+        )
+
+
+def condition(model: FeederModel, pull: Floats, absent: Mask, aside: Mask | None = None) -> Conditioned:
+    """Solve for the readings that are `absent` (somewhere in their usual spread) or set `aside` (anywhere).
+
+    `pull` is the centred readings times `model.gram`.
+    """
+    gram, count = model.gram, len(pull)
+    unknown = absent if aside is None else absent | aside
+    if not unknown.any():
+        none = np.empty((count, 0))
+        stiffness = np.broadcast_to(gram.diagonal(), pull.shape)
+        no_slots = np.empty((count, 0), int)
+        coupling = np.empty((1, 0, len(gram)))
+        return Conditioned(pull, stiffness, np.zeros(count), no_slots, none > 0, none, none, coupling, no_slots.sum(1))
+
+    # Gaps last, so neighbouring intervals mostly share their unknowns, and one factorisation.
+    starts = np.ones(count, bool)
+    starts[1:] = ((unknown[1:] != unknown[:-1]) | (absent[1:] != absent[:-1])).any(1)
+    first, pattern = np.flatnonzero(starts), np.cumsum(starts) - 1
+    unknown = unknown[first]
+    sizes = unknown.sum(1)
+    slots = np.arange(sizes.max())
+    used = slots < sizes[:, None]
+    column = np.zeros(used.shape, int)
+    column[used] = np.flatnonzero(unknown) % len(gram)
+
+    pairs = used[:, :, None] & used[:, None, :]
+    normal = gram[column[:, :, None], column[:, None, :]] * pairs
+    precision = np.where(absent[first[:, None], column], model.spread[column] ** -2, _VAGUE)
+    normal[:, slots, slots] += np.where(used, precision, 1)
+    covariance = (1 / normal if len(slots) == 1 else np.linalg.inv(normal)) * pairs
+    gram_rows = gram[column]
+    coupling = covariance @ gram_rows
+    stiffness = np.maximum(gram.diagonal() - np.einsum("psc,psc->pc", coupling, gram_rows), 1e-12)
+
+    column = column[pattern]
+    own_pull = pull[np.arange(count)[:, None], column]
+    error = np.einsum("tsu,tu->ts", covariance[pattern], own_pull)
+    return Conditioned(
+        pull - (error[:, None, :] @ (gram_rows if len(first) == count else gram_rows[pattern]))[:, 0],
+        stiffness[pattern],
+        (error * own_pull).sum(1),
+        column,
+        used[pattern],
+        error,
+        covariance[:, slots, slots][pattern],
+        coupling,
+        pattern,
+    )
+
+
+def batches(absent: Mask, wanted: Mask) -> Iterator[Ints]:
+    """The wanted intervals, in groups of bounded memory with about equally many unknowns, so that few are padding."""
+    rank = np.where(wanted, np.log2(np.maximum(absent.sum(1), 4) * 2 - 1).astype(int), -1)
+    for level in sorted(set(rank.tolist()) - {-1}):
+        intervals = np.flatnonzero(rank == level)
+        size = max(1, _BATCH_CELLS // ((2**level + 4) * absent.shape[1]))
+        for start in range(0, len(intervals), size):
+            yield intervals[start : start + size]
+
+
+def observed_enough(model: FeederModel, absent: Mask, volts: int) -> Mask:
+    """The intervals with that many voltages, and at least half of the active powers."""
+    active = absent[:, : np.searchsorted(model.layout.channel, 1)]
+    return ((~absent[:, model.layout.volts]).sum(1) >= volts) & (2 * active.sum(1) <= active.shape[1])
+
+
+def stretches(intervals: int, columns: int) -> Iterator[slice]:
+    """Consecutive intervals, few enough for their table to stay in the processor's cache."""
+    size = max(256, 150_000 // columns)
+    return (slice(start, min(start + size, intervals)) for start in range(0, intervals, size))

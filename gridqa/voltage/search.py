@@ -1,0 +1,228 @@
+"""Find, for each interval, the few wrong readings that best explain its voltages.
+
+A local search over sets of accused readings: each round adds, drops or swaps whichever reading raises the posterior
+most. Every interval is searched on its own, so the result does not depend on what else is in the table.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from gridqa.domain.arrays import Floats, Ints, Mask
+from gridqa.voltage.conditioning import Conditioned, batches, condition, observed_enough
+from gridqa.voltage.model import FeederModel
+from gridqa.voltage.options import VoltageOptions
+
+PRIOR_FLOOR = 1e-4
+"""The chance of an error that power alone cannot see."""
+_DOUBTED = 0.02
+"""Readings with a prior above this are always examined; the others when the voltages disagree by `_STRIKING`."""
+_STRIKING = 3.5**2
+_RELATIVE_TOLERANCE = 0.03
+"""The grid is not quite linear, so the model may be off by this share of a load."""
+_SURPRISE = 9.0
+"""The chi-squared that an accusation which power alone did not suggest adds to the misfit."""
+
+
+class Claims(NamedTuple):
+    """Readings that may be wrong, as parallel arrays."""
+
+    interval: Ints
+    column: Ints
+    error: Floats
+    """The reading less the value that the voltages imply."""
+    variance: Floats
+    """Of `error`, from the noise in the voltages."""
+    seat: Ints
+    """Claims that are rival explanations of one discrepancy share the column of the one accused. Otherwise -1."""
+
+    def take(self, which: Ints | Mask) -> Self:
+        return type(self)(*(array[which] for array in self))
+
+    @classmethod
+    def join(cls, parts: list[Self]) -> Self:
+        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+@dataclass(frozen=True)
+class Findings:
+    claims: Claims
+    """The accused, and the other readings that were doubted or that disagree with the voltages; each once."""
+    odds: Floats
+    """Per claim: the posterior odds that the reading is wrong, if the model is right."""
+    error: Floats
+    """(intervals, columns): the reading less its best estimate; zero but for the absent and the accused."""
+    variance: Floats
+    """(intervals, columns): of that estimate."""
+    disagreement: Floats
+    """(intervals, voltages): each voltage less what the other, repaired readings imply. NaN if absent or accused."""
+    misfit: Floats
+    """Per interval: unexplained variance over the usual. NaN if not judged, infinite if nothing explained it."""
+
+
+class Search:
+    """`centred` and `absent` come from `FeederModel.centre`."""
+
+    def __init__(self, model: FeederModel, centred: Floats, absent: Mask, prior: Floats, options: VoltageOptions):
+        self.model, self.centred, self.absent, self.prior = model, centred, absent, prior
+        is_volt = np.arange(centred.shape[1]) >= model.layout.volts.start
+        self.least_variance = (np.where(is_volt, options.min_error_volt, options.min_error_kw) / 4) ** 2
+        slope_variance = model.leverage / np.maximum(model.gram.diagonal(), 1e-12)
+        self.relative_variance = np.where(is_volt, 0, _RELATIVE_TOLERANCE**2 + slope_variance)
+        self.error, self.variance = np.zeros(centred.shape), np.zeros(centred.shape)
+        self.disagreement = np.full((len(centred), len(model.balance)), np.nan)
+        self.unexplained = np.full(len(centred), np.nan)
+        self.misfit = np.full(len(centred), np.nan)
+
+    def run(self) -> Findings:
+        nothing = np.empty(0, int)
+        parts = [Claims(nothing, nothing, np.empty(0), np.empty(0), nothing)]
+        for batch in batches(self.absent, observed_enough(self.model, self.absent, volts=3)):
+            parts += self._search(batch)
+        claims, odds = self._weigh(Claims.join(parts))
+        return Findings(claims, odds, self.error, self.variance, self.disagreement, self.misfit)
+
+    def _search(self, intervals: Ints) -> list[Claims]:
+        model = self.model
+        centred, absent = self.centred[intervals], self.absent[intervals]
+        pull = centred @ model.gram
+        chi_squared = np.einsum("tc,tc->t", pull, centred)
+        doubted = self.prior[intervals] > _DOUBTED
+        accused = np.zeros(absent.shape, bool)
+        settled_claims = []
+        for turn in range(8 + len(model.balance) // 15):
+            solved = condition(model, pull, absent, accused if turn else None)
+            error = np.zeros(absent.shape)
+            error[np.nonzero(solved.used)[0], solved.column[solved.used]] = solved.error[solved.used]
+            inflation = 1 + (centred - error) ** 2 @ model.leverage
+            claims = _claims(solved, absent, accused, doubted, inflation)
+            placed = claims._replace(interval=intervals[claims.interval])
+            log_odds = self._log_odds(placed, 1.0)
+            moving, drop, add = _best_moves(claims, log_odds, absent.shape)
+
+            settled = ~moving
+            freedom = len(model.balance) - absent[:, model.layout.volts].sum(1) - accused.sum(1)
+            left = (chi_squared - solved.explained) / inflation
+            self._record(intervals, settled, solved, error, absent | accused)
+            # One degree of freedom of the usual variance keeps this defined when the accused use up all the others.
+            share = 1 / (np.maximum(freedom, 0) + 1)
+            self.unexplained[intervals] = (left + 1) * share
+            surprises = (accused & ~doubted).sum(1)
+            self.misfit[intervals] = np.where(settled, (left + 1 + _SURPRISE * surprises) * share, np.inf)
+            settled_claims.append(placed.take(settled[claims.interval]))
+            if settled.all():
+                break
+
+            accused[drop], accused[add] = False, True
+            if not turn:  # A head start: all that both power and voltage speak against.
+                likely = (log_odds > 0) & (self.prior[placed.interval, placed.column] > 0.5)
+                accused[claims.interval[likely], claims.column[likely]] = True
+            intervals, centred, absent, pull, chi_squared, doubted, accused = (
+                array[moving] for array in (intervals, centred, absent, pull, chi_squared, doubted, accused)
+            )
+        return settled_claims
+
+    def _record(self, intervals: Ints, settled: Mask, solved: Conditioned, error: Floats, unknown: Mask) -> None:
+        volts = self.model.layout.volts
+        disagreement = np.where(unknown[:, volts], np.nan, solved.pull[:, volts] / solved.stiffness[:, volts])
+        self.disagreement[intervals[settled]] = disagreement[settled]
+        row, slot = np.nonzero(solved.used & settled[:, None])
+        column = solved.column[row, slot]
+        self.error[intervals[row], column] = error[row, column]
+        self.variance[intervals[row], column] = solved.variance[row, slot]
+
+    def _log_odds(self, claims: Claims, noise: Floats | float) -> Floats:
+        """The prior odds times the Bayes factor of "the true value is another of this meter's usual values"."""
+        model, column = self.model, claims.column
+        centred = self.centred[claims.interval, column]
+        variance = claims.variance * noise + self.least_variance[column] + self.relative_variance[column] * centred**2
+        true = centred + model.mean[column] - claims.error
+        # The density of true values, blurred by the noise: heavy-tailed, as loads are, and cut off below the lowest.
+        width = np.sqrt(model.width[column] ** 2 + 1.5 * variance)
+        density = 0.5 / width / (1 + ((true - model.median[column]) / width) ** 2)
+        impossible = np.maximum(model.lowest[column] - true, 0)
+        odds = prior_odds(self.prior[claims.interval, column]) * density * np.sqrt(2 * np.pi * variance)
+        return np.log(odds) + (claims.error**2 - impossible**2) / (2 * variance)
+
+    def _weigh(self, claims: Claims) -> tuple[Claims, Floats]:
+        """Share each discrepancy among its rival explanations. Noisier intervals than usual count for less."""
+        log_odds = self._log_odds(claims, np.maximum(self.unexplained[claims.interval], 1))
+        columns = self.centred.shape[1]
+        seated = claims.seat >= 0
+        _, contest = np.unique(
+            np.where(seated, claims.interval * columns + claims.seat, -1 - np.arange(len(seated))), return_inverse=True
+        )
+        best = np.zeros(len(contest))
+        np.maximum.at(best, contest, log_odds)
+        weight = np.exp(log_odds - best[contest])
+        rivals = np.bincount(contest, weight)[contest] - weight + np.exp(-best[contest])
+        odds = weight / np.maximum(rivals, 1e-12)
+        order = np.argsort(-odds, kind="stable")
+        _, first = np.unique((claims.interval * columns + claims.column)[order], return_index=True)
+        return claims.take(order[first]), odds[order[first]]
+
+
+def prior_odds(prior: Floats) -> Floats:
+    bounded = np.minimum(np.maximum(prior, PRIOR_FLOOR), 1 - PRIOR_FLOOR)
+    return bounded / (1 - bounded)
+
+
+def _claims(solved: Conditioned, absent: Mask, accused: Mask, doubted: Mask, inflation: Floats) -> Claims:
+    """Further readings worth accusing; and, for each one accused, itself and those that could take its place."""
+    columns = absent.shape[1]
+    free = ~(absent | accused)
+    striking = solved.pull**2 > solved.stiffness * (_STRIKING * inflation[:, None])
+    row, column = np.divmod(np.flatnonzero((striking | doubted) & free), columns)
+    variance = 1 / solved.stiffness[row, column]
+    further = Claims(row, column, solved.pull[row, column] * variance, variance * inflation[row], np.full(len(row), -1))
+
+    row, slot = np.nonzero(solved.used & accused[np.arange(len(absent))[:, None], solved.column])
+    if not len(row):
+        return further
+    seat, error, variance = solved.column[row, slot], solved.error[row, slot], solved.variance[row, slot]
+    sitting = Claims(row, seat, error, variance * inflation[row], seat)
+    pull, stiffness = solved.without(row, slot)
+    # No prior makes up for explaining much less than the accused does.
+    needed = np.maximum(0.8 * error**2 / variance - 40 * inflation[row], 4 * inflation[row])
+    pair, column = np.divmod(np.flatnonzero((pull**2 > stiffness * needed[:, None]) & free[row]), columns)
+    variance = 1 / stiffness[pair, column]
+    rivals = Claims(row[pair], column, pull[pair, column] * variance, variance * inflation[row[pair]], seat[pair])
+    return Claims.join([further, sitting, rivals])
+
+
+def _best_moves(
+    claims: Claims, log_odds: Floats, shape: tuple[int, ...]
+) -> tuple[Mask, tuple[Ints, Ints], tuple[Ints, Ints]]:
+    """The intervals that can still improve, and the cells that their best moves acquit and accuse."""
+    sitting = claims.seat == claims.column
+    held = np.zeros((shape[0], shape[1] + 1))  # Seat -1 reads the spare column.
+    held[claims.interval[sitting], claims.seat[sitting]] = log_odds[sitting]
+    gain = np.where(sitting, 0, log_odds) - held[claims.interval, claims.seat]
+    # A swap must win clearly, or two near-equal explanations could take turns for ever.
+    gain -= (claims.seat >= 0) * 0.5
+    best = np.zeros(shape[0])
+    np.maximum.at(best, claims.interval, gain)
+    moving = best > 0
+    chosen = np.flatnonzero((gain == best[claims.interval]) & (gain > 0))
+    drop, add = chosen[claims.seat[chosen] >= 0], chosen[~sitting[chosen]]
+    return moving, (claims.interval[drop], claims.seat[drop]), (claims.interval[add], claims.column[add])
+
+
+def unfitting_days(misfit: Floats, day: Ints, days: int, limit: float) -> Mask:
+    """The days on which over a third of the judged intervals, and at least four, exceed the limit."""
+    judged, exceeding = (np.bincount(day, which, days) for which in (~np.isnan(misfit), misfit > limit))
+    return (3 * exceeding > judged) & (exceeding >= 4)
+
+
+def seen_at_own_meter(model: FeederModel, findings: Findings) -> Mask:
+    """Per claim: whether the meter's own voltage shows the drop along its service cable that the error implies.
+
+    That is what tells a reading that is too low from an unmetered load next door.
+    """
+    claims, volts = findings.claims, model.layout.volts
+    own = model.layout.own_volt[claims.column]
+    drop = np.abs(claims.error) * model.service_drop[claims.column]
+    disagreement = findings.disagreement[claims.interval, np.maximum(own - volts.start, 0)]
+    noise = model.gram.diagonal()[own] ** -0.5
+    return (own >= 0) & (drop > 3 * noise) & (np.abs(disagreement) < drop / 2)
