@@ -1,0 +1,152 @@
+"""How a user's columns, units and clock relate to gridqa's. One mapping serves files and tables alike."""
+
+import codecs
+import re
+from datetime import timedelta, timezone, tzinfo
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, field_validator, model_validator
+
+from gridqa.domain.channels import INTERVAL_MINUTES
+from gridqa.sources.units import UNIT_NAMES, find_unit
+
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
+Kind = Literal["readings", "meters", "snapshots"]
+DateOrder = Literal["dmy", "mdy", "ymd"]
+
+
+def clock(name: str) -> tzinfo:
+    """The zone with that name, or a fixed offset such as `+10:00` or `UTC+10`."""
+    if fixed := re.fullmatch(r"(?:UTC|GMT)?([+-])(\d\d?)(?::?([0-5]\d))?", name):
+        offset = timedelta(hours=int(fixed[2]), minutes=int(fixed[3] or 0))
+        return timezone(-offset if fixed[1] == "-" else offset)
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError(f"{name!r} is neither a zone such as Europe/Dublin nor an offset such as +10:00") from None
+
+
+class _Scaled(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+
+    unit: str | None = Field(None, description=f"One of {UNIT_NAMES}.")
+    multiplier: float | None = Field(None, allow_inf_nan=False, description="Multiplies every value.")
+
+    @field_validator("unit")
+    @classmethod
+    def _known_unit(cls, unit: str | None) -> str | None:
+        if unit is not None and find_unit(unit) is None:
+            raise ValueError(f"{unit!r} is not one of {UNIT_NAMES}")
+        return unit
+
+    @field_validator("multiplier")
+    @classmethod
+    def _not_zero(cls, multiplier: float | None) -> float | None:
+        if multiplier == 0:
+            raise ValueError("a multiplier of 0 would erase every value")
+        return multiplier
+
+
+class Quantity(_Scaled):
+    """Where one channel or register comes from. A bare name, or a list of names, stands for `name`."""
+
+    name: Names = Field((), description="The columns, or the labels in `channel_column`, that add up to it.")
+    minus: Names = Field((), description="Columns or labels that are subtracted.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_names(cls, given: Any) -> Any:
+        return {"name": given} if isinstance(given, str | list | tuple) else given
+
+
+class Mapping(_Scaled):
+    """Every key is optional: the empty mapping reads gridqa's own columns."""
+
+    meter_column: str | None = Field(None, description="The column of meter identifiers. Default: meter_id.")
+    meter_id: str | None = Field(None, description="The meter's identifier, for an input that has none.")
+
+    time_column: str | None = Field(None, description="The stamps, or the time beside `date_column`. Default: ts.")
+    date_column: str | None = Field(None, description="The dates. Without `time_column`, each row holds a day.")
+    end_time_column: str | None = Field(None, description="Where each interval ends, if the input gives both ends.")
+    end_date_column: str | None = Field(None, description="The date beside `end_time_column`.")
+    stamp: Literal["start", "end"] = Field("start", description="Which end of its interval a stamp marks.")
+    timezone: str | None = Field(None, description="The zone, or fixed offset, of stamps that carry no offset.")
+    date_order: DateOrder | None = Field(None, description="For dates such as 01/02/2025 that could be read two ways.")
+    interval_minutes: int | None = Field(None, description="The length of every interval. Default: from the stamps.")
+    minutes_column: str | None = Field(None, description="A column that gives each interval's length in minutes.")
+    tolerance_seconds: int = Field(30, ge=0, lt=150, description="How far a stamp may lie off its grid.")
+
+    p_kw: Quantity | None = Field(None, description="Active import, or net, per interval.")
+    export_kw: Quantity | None = Field(None, description="Active export per interval.")
+    q_kvar: Quantity | None = Field(None, description="Reactive power or energy per interval.")
+    v_volt: Quantity | None = Field(None, description="Voltage.")
+    import_register: Quantity | None = Field(None, description="A cumulative register of imported energy.")
+    export_register: Quantity | None = Field(None, description="A cumulative register of exported energy.")
+    serial_column: str | None = Field(None, description="The device's serial number; a new one restarts a register.")
+    channel_column: str | None = Field(None, description="A column whose label says what each row measures.")
+    value_column: str | None = Field(None, description="The values beside `channel_column`. Default: value.")
+    ignore_labels: Names = Field((), description="Labels in `channel_column` whose rows are skipped, not rejected.")
+    unit_column: str | None = Field(None, description="A column that gives each row's unit.")
+    multiplier_column: str | None = Field(None, description="A column that multiplies each row's power or energy.")
+
+    quality_column: str | None = Field(None, description="The source's own quality flags.")
+    estimated_flags: Names = Field((), description="Flags that mark the source's own estimates.")
+    missing_flags: Names = Field((), description="Flags under which the value is a placeholder, not a reading.")
+    zero_flags: Names = Field((), description="Flags under which a blank value means zero.")
+
+    columns: dict[str, str] = Field({}, description="For meters and snapshots: gridqa's column name = yours.")
+    grid_id: str | None = Field(None, description="The grid's identifier, for snapshots that have none.")
+
+    delimiter: str | None = Field(None, min_length=1, max_length=1, description="Default: found from the header.")
+    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark. Default: found from the values.")
+    encoding: str = Field("utf-8-sig", description="Of a text file, such as cp1252 or utf-16.")
+    header_line: int | None = Field(None, ge=1, description="The line that names the columns. Default: found.")
+    sheet: str | None = Field(None, description="The sheet of a workbook, if more than one holds data.")
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str | None) -> str | None:
+        if name is not None:
+            clock(name)
+        return name
+
+    @field_validator("interval_minutes")
+    @classmethod
+    def _supported_length(cls, minutes: int | None) -> int | None:
+        if minutes is not None and minutes not in INTERVAL_MINUTES:
+            raise ValueError(f"must be one of {', '.join(map(str, INTERVAL_MINUTES))}")
+        return minutes
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            "".encode(name)
+        except LookupError:
+            raise ValueError(f"{name!r} is not a text encoding") from None
+        return "utf-8-sig" if codecs.lookup(name).name == "utf-8" else name
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.meter_id is not None and self.meter_column is not None:
+            raise ValueError("give meter_column or meter_id, not both")
+        if sum(key is not None for key in (self.interval_minutes, self.minutes_column, self.end_time_column)) > 1:
+            raise ValueError("give only one of interval_minutes, minutes_column and end_time_column")
+        if self.end_time_column and self.stamp == "end":
+            raise ValueError("with end_time_column, time_column is the start: leave out stamp")
+        if self.end_date_column and not self.end_time_column:
+            raise ValueError("end_date_column needs end_time_column")
+        if bool(self.quality_column) != bool(self.estimated_flags or self.missing_flags or self.zero_flags):
+            raise ValueError("quality_column goes with at least one of estimated_flags, missing_flags and zero_flags")
+        return self
+
+
+class Source(Mapping):
+    """A `[sources.NAME]` table of gridqa.toml: a mapping, and the table that it reads, if any."""
+
+    kind: Kind = Field("readings", description="What the source holds.")
+    table: str | None = Field(None, description="The Postgres table or view to pull, as `name` or `schema.name`.")
+    url: SecretStr | None = Field(None, description="The table's database. Default: gridqa's own.")
+    connection_id: str | None = Field(None, description="The Airflow connection that the DAGs use in place of `url`.")
+    changed_column: str | None = Field(None, description="A time or number that rises whenever a row is written.")
