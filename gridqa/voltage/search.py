@@ -19,7 +19,7 @@ PRIOR_FLOOR = 1e-4
 _DOUBTED = 0.02
 """Readings with a prior above this are always examined; the others when the voltages disagree by `_STRIKING`."""
 _STRIKING = 3.5**2
-_RELATIVE_TOLERANCE = 0.03
+_TOLERANCE = 0.03
 """The grid is not quite linear, so the model may be off by this share of a load."""
 _SURPRISE = 9.0
 """The chi-squared that an accusation which power alone did not suggest adds to the misfit."""
@@ -69,7 +69,7 @@ class Search:
         is_volt = np.arange(centred.shape[1]) >= model.layout.volts.start
         self.least_variance = (np.where(is_volt, options.min_error_volt, options.min_error_kw) / 4) ** 2
         slope_variance = model.leverage / np.maximum(model.gram.diagonal(), 1e-12)
-        self.relative_variance = np.where(is_volt, 0, _RELATIVE_TOLERANCE**2 + slope_variance)
+        self.relative_variance = np.where(is_volt, 0, _TOLERANCE**2 + slope_variance)
         self.error, self.variance = np.zeros(centred.shape), np.zeros(centred.shape)
         self.disagreement = np.full((len(centred), len(model.balance)), np.nan)
         self.unexplained = np.full(len(centred), np.nan)
@@ -98,7 +98,10 @@ class Search:
             inflation = 1 + (centred - error) ** 2 @ model.leverage
             claims = _claims(solved, absent, accused, doubted, inflation)
             placed = claims._replace(interval=intervals[claims.interval])
-            log_odds = self._log_odds(placed, 1.0)
+            plausibility, strength = self._plausibility(placed), claims.error**2 / (2 * claims.variance)
+            # The tolerance only bars a new accusation. Were it part of the objective, the search could go in circles.
+            barred = (claims.seat < 0) & (plausibility + strength * self._discount(placed) <= 0)
+            log_odds = np.where(barred, -1, plausibility + strength)
             moving, drop, add = _best_moves(claims, log_odds, absent.shape)
 
             settled = ~moving
@@ -132,27 +135,39 @@ class Search:
         self.error[intervals[row], column] = error[row, column]
         self.variance[intervals[row], column] = solved.variance[row, slot]
 
-    def _log_odds(self, claims: Claims, noise: Floats | float) -> Floats:
-        """The prior odds times the Bayes factor of "the true value is another of this meter's usual values"."""
+    def _plausibility(self, claims: Claims) -> Floats:
+        """The log of the prior odds that the reading is wrong and its true value is the one implied."""
         model, column = self.model, claims.column
-        centred = self.centred[claims.interval, column]
-        variance = claims.variance * noise + self.least_variance[column] + self.relative_variance[column] * centred**2
-        true = centred + model.mean[column] - claims.error
+        reading = self.centred[claims.interval, column] + model.mean[column]
+        variance = claims.variance + self.least_variance[column]
+        true, median = reading - claims.error, model.median[column]
         # The density of true values, blurred by the noise: heavy-tailed, as loads are, and cut off below the lowest.
         width = np.sqrt(model.width[column] ** 2 + 1.5 * variance)
-        density = 0.5 / width / (1 + ((true - model.median[column]) / width) ** 2)
-        impossible = np.maximum(model.lowest[column] - true, 0)
+        density = 0.5 * width / (width**2 + (true - median) ** 2)
+        impossible = np.maximum(model.lowest[column] - true, 0) ** 2 / (variance + (_TOLERANCE * reading) ** 2)
+        # What power alone doubts is the reading's distance from the usual, so a fault has to account for much of that.
+        density *= np.minimum(4 * (claims.error**2 + variance) / ((reading - median) ** 2 + 1e-12), 1) ** 2
         odds = prior_odds(self.prior[claims.interval, column]) * density * np.sqrt(2 * np.pi * variance)
-        return np.log(odds) + (claims.error**2 - impossible**2) / (2 * variance)
+        return np.log(odds) - impossible / 2
+
+    def _discount(self, claims: Claims, noise: Floats | float = 1.0) -> Floats:
+        """The share of a claim's chi-squared that stands once the model's own tolerances are allowed for."""
+        load = self.centred[claims.interval, claims.column]
+        tolerance = self.least_variance[claims.column] + self.relative_variance[claims.column] * load**2
+        return claims.variance / (claims.variance * noise + tolerance)
 
     def _weigh(self, claims: Claims) -> tuple[Claims, Floats]:
         """Share each discrepancy among its rival explanations. Noisier intervals than usual count for less."""
-        log_odds = self._log_odds(claims, np.maximum(self.unexplained[claims.interval], 1))
         columns = self.centred.shape[1]
         seated = claims.seat >= 0
         _, contest = np.unique(
             np.where(seated, claims.interval * columns + claims.seat, -1 - np.arange(len(seated))), return_inverse=True
         )
+        noise = np.maximum(self.unexplained[claims.interval], 1)
+        strength = claims.error**2 / (2 * claims.variance)
+        # The tolerance is about whether anything is wrong, so rivals all bear that of the one accused.
+        forgiven = strength * (1 / noise - self._discount(claims, noise)) * (~seated | (claims.seat == claims.column))
+        log_odds = self._plausibility(claims) + strength / noise - np.bincount(contest, forgiven)[contest]
         best = np.zeros(len(contest))
         np.maximum.at(best, contest, log_odds)
         weight = np.exp(log_odds - best[contest])

@@ -130,8 +130,12 @@ def _fit_dirty(history: History, typical: Floats, options: VoltageOptions, refit
     low, high = quantiles(table[spread_out(len(table), 2000)], [0.02, 0.98])
     margin = np.maximum(high - low, width)
     unknown = ~((table >= low - margin) & (table <= high + margin)) | (history.prior > _DOUBTFUL)
-    filled, guesswork = first_guesses(layout, table, unknown, median)
     doubts = (unknown & ~np.isnan(table)).sum(1)
+    # A meter's Q goes with its P, or its slope would take the credit for the peaks that are left out.
+    reactive, no_active = layout.spans[Channel.Q], np.zeros((len(table), len(layout.meter_ids)), bool)
+    no_active[:, layout.meter[layout.spans[Channel.P]]] = unknown[:, layout.spans[Channel.P]]
+    unknown[:, reactive] |= no_active[:, layout.meter[reactive]]
+    filled, guesswork = first_guesses(layout, table, unknown, median)
     model = fit(layout, filled, 1 / (1 + np.maximum(doubts - np.median(doubts), 0) * 5), guesswork, typical)
     sample = history.thinned(max(2500, 5 * table.shape[1]))
     for _ in range(refits):
