@@ -11,3 +11,12 @@ class Channel(StrEnum):
     EXPORT = "export_kw"
     Q = "q_kvar"
     V = "v_volt"
+
+
+# Wide enough for any distribution customer, so that only a feed that has changed its units or codes falls outside.
+FEED_RANGE = {
+    Channel.P: (-5e4, 5e4),
+    Channel.EXPORT: (-5e4, 5e4),
+    Channel.Q: (-5e4, 5e4),
+    Channel.V: (0.0, 4e4),
+}

@@ -1,0 +1,194 @@
+"""Connections and transactions, with Postgres's failures put into words."""
+
+import io
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from enum import IntEnum
+from typing import TYPE_CHECKING, Any
+
+import psycopg2
+import sqlalchemy
+from psycopg2 import errorcodes
+from sqlalchemy.pool import NullPool
+
+from gridqa.domain.errors import GridqaError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_SESSION = (
+    "set local search_path = gridqa; set local timezone = 'UTC'; set local datestyle = 'ISO'; "
+    "set local jit = off; set local extra_float_digits = 3; set local work_mem = '64MB'"
+)
+_CURES = {
+    errorcodes.INSUFFICIENT_PRIVILEGE: "gridqa's database role must own the schema gridqa, or be allowed to create it.",
+    errorcodes.DISK_FULL: "The database's disk is full. Free some space and run again; nothing stored is lost.",
+    errorcodes.OUT_OF_MEMORY: "The database ran out of memory. Lower GRIDQA_WORKERS and run again.",
+    errorcodes.READ_ONLY_SQL_TRANSACTION: "Point GRIDQA_DATABASE_URL at a server that takes writes.",
+}
+
+
+class Lock(IntEnum):
+    """The first key of gridqa's advisory locks."""
+
+    SCHEMA = 0x67710001
+    PARTITIONS = 0x67710002
+    INGEST = 0x67710003
+    PLAN = 0x67710004
+    TRAINING = 0x67710005
+    RUN = 0x67710006
+    GRID = 0x67710007
+    REGISTRY = 0x67710008
+
+
+class Transaction:
+    """SQL with `%(name)s` parameters, in the schema gridqa."""
+
+    def __init__(self, db: "Database", connection: sqlalchemy.Connection) -> None:
+        self.db = db
+        self.connection = connection
+
+    def execute(self, sql: str, /, **parameters: Any) -> sqlalchemy.CursorResult[Any]:
+        """A dict is passed as JSON, and a list as an array."""
+        return self.connection.exec_driver_sql(sql, _adapted(parameters))
+
+    def rows(self, sql: str, /, **parameters: Any) -> Sequence[sqlalchemy.Row[Any]]:
+        return self.execute(sql, **parameters).all()
+
+    def scalar(self, sql: str, /, **parameters: Any) -> Any:
+        return self.execute(sql, **parameters).scalar()
+
+    def lock(self, lock: Lock, key: int = 0, *, shared: bool = False) -> None:
+        """Wait for an advisory lock, and hold it until this transaction ends."""
+        function = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
+        self.execute(f"select {function}(%(lock)s, %(key)s)", lock=int(lock), key=key)
+
+    def copy(self, sql: str, file: Any, /, **parameters: Any) -> None:
+        """Run a COPY statement from or to a file object."""
+        cursor: Any = self.connection.connection.cursor()
+        with cursor:
+            cursor.copy_expert(cursor.mogrify(sql, _adapted(parameters)), file, size=1 << 18)
+
+    def read(self, sql: str, columns: "dict[str, pa.DataType]", /, **parameters: Any) -> "pa.Table":
+        """A large result of plain columns, as Arrow. `columns` names and types them in order."""
+        import pyarrow as pa
+        from pyarrow import csv
+
+        self.copy(f"copy ({sql}) to stdout (format csv)", text := io.BytesIO(), **parameters)
+        if not text.tell():
+            return pa.schema(columns).empty_table()
+        return csv.read_csv(
+            pa.BufferReader(text.getbuffer()),
+            csv.ReadOptions(column_names=list(columns), use_threads=False),
+            csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
+            csv.ConvertOptions(
+                column_types=columns,
+                null_values=[""],
+                true_values=["t"],
+                false_values=["f"],
+                strings_can_be_null=True,
+                quoted_strings_can_be_null=False,
+            ),
+        )
+
+    def write(self, table_name: str, rows: "pa.Table") -> None:
+        """Append many rows. A list column, of numbers or of plain words, becomes an array."""
+        import pyarrow as pa
+        import pyarrow.compute as pc
+        from pyarrow import csv
+
+        if not len(rows):
+            return
+        for position, column in enumerate(rows.schema):
+            if pa.types.is_list(column.type):
+                lists = rows[column.name].combine_chunks()
+                items = pc.fill_null(lists.values.cast(pa.string()), "NULL")
+                joined = pc.binary_join(pa.ListArray.from_arrays(lists.offsets, items, mask=lists.is_null()), ",")
+                rows = rows.set_column(position, column.name, pc.binary_join_element_wise("{", joined, "}", ""))
+        csv.write_csv(rows, text := io.BytesIO(), csv.WriteOptions(include_header=False, batch_size=65536))
+        text.seek(0)
+        self.copy(f"copy {table_name} ({', '.join(rows.column_names)}) from stdin (format csv)", text)
+
+
+class Database:
+    """Holds no connection between transactions, so it can be used from threads and forked workers."""
+
+    def __init__(self, url: str) -> None:
+        try:
+            parsed = sqlalchemy.make_url(url)
+        except (sqlalchemy.exc.ArgumentError, ValueError):
+            parsed = None
+        # An unencoded @ in a password would put the rest of it into the host name, and so into messages.
+        if parsed is None or parsed.get_backend_name() not in ("postgresql", "postgres") or "@" in (parsed.host or ""):
+            raise GridqaError(
+                "The database URL must look like postgresql://user:password@host:5432/database, "
+                "with special characters percent-encoded."
+            )
+        self._url = parsed.set(drivername="postgresql")
+        self.engine = sqlalchemy.create_engine(
+            parsed.set(drivername="postgresql+psycopg2"),
+            poolclass=NullPool,
+            isolation_level="READ COMMITTED",
+            hide_parameters=True,
+            use_native_hstore=False,
+            connect_args={"connect_timeout": 10, "application_name": "gridqa", "client_encoding": "utf8"}
+            | {key: value for key, value in parsed.query.items() if key in ("connect_timeout", "application_name")},
+        )
+
+    @property
+    def url(self) -> str:
+        """The libpq URL, password included."""
+        return self._url.render_as_string(hide_password=False)
+
+    @property
+    def public_url(self) -> str:
+        url = self._url.difference_update_query(["password", "sslpassword"])._replace(password=None)
+        return url.render_as_string()
+
+    @contextmanager
+    def transaction(self) -> Iterator[Transaction]:
+        """Commits when the block ends, and rolls back if it raises."""
+        try:
+            with self._connect() as connection, connection.begin():
+                connection.exec_driver_sql(_SESSION)
+                yield Transaction(self, connection)
+        except (sqlalchemy.exc.DBAPIError, psycopg2.Error) as error:
+            cause: Any = getattr(error, "orig", error)
+            if cause.pgcode in _CURES:
+                raise GridqaError(f"{_first_line(cause)}. {_CURES[cause.pgcode]}") from None
+            if isinstance(cause, psycopg2.OperationalError | psycopg2.InterfaceError) or cause.pgcode is None:
+                raise GridqaError(
+                    f"The database gave up: {_first_line(cause)}. Unfinished work was undone; run again."
+                ) from None
+            raise
+
+    @contextmanager
+    def session_lock(self, lock: Lock, key: int = 0) -> Iterator[None]:
+        """Wait for an advisory lock, and hold it through the block with no transaction left open."""
+        with self._connect() as connection:
+            connection.exec_driver_sql(f"select pg_advisory_lock({int(lock)}, {int(key)})")
+            connection.commit()
+            yield
+
+    def _connect(self) -> sqlalchemy.Connection:
+        try:
+            return self.engine.connect()
+        except sqlalchemy.exc.DBAPIError as error:
+            raise GridqaError(
+                f"Cannot connect to {self.public_url}: {_first_line(error.orig)}. "
+                "Check that the server is up, and the host, user and password in the database URL."
+            ) from None
+
+
+def int_array(numbers: Any) -> str:
+    """A numpy array of integers as one literal, which Postgres parses far faster than a list of parameters."""
+    return "{" + ",".join(map(str, numbers.tolist())) + "}"
+
+
+def _adapted(parameters: dict[str, Any]) -> dict[str, Any]:
+    return {name: json.dumps(x, default=str) if isinstance(x, dict) else x for name, x in parameters.items()}
+
+
+def _first_line(error: BaseException | None) -> str:
+    return str(error).strip().partition("\n")[0].rstrip(".")

@@ -1,0 +1,70 @@
+"""The calendar and the monthly partitions, made as data for them arrives."""
+
+from collections.abc import Iterable
+from datetime import date, timedelta
+
+import numpy as np
+
+from gridqa.domain.timeline import Timeline
+from gridqa.store.database import Database, Lock, Transaction
+
+PARTITIONED = ("raw_days", "clean_days", "event_pieces", "voltage_days")
+
+
+def slots_stored(minutes: int) -> int:
+    """The length of a day's arrays: room for 25 hours."""
+    return 25 * 60 // minutes
+
+
+def prepare_months(db: Database, tables: Iterable[str], days: np.ndarray, minutes: int, zone: str) -> None:
+    """Make sure that rows for these days can be stored and shown.
+
+    This commits by itself, and takes no lock that blocks readers or other writers.
+    """
+    months: list[date] = np.unique(np.unique(days).astype("datetime64[M]")).astype("datetime64[D]").tolist()
+    partitions = {f"{table}_{month:%Y_%m}": (table, month) for table in tables for month in months}
+    with db.transaction() as tx:
+        if not _absent_partitions(tx, partitions) and not _absent_months(tx, months, minutes):
+            return
+        tx.lock(Lock.PARTITIONS)
+        for name in _absent_partitions(tx, partitions):
+            table, month = partitions[name]
+            # `create table ... partition of` would lock the parent against every query.
+            tx.execute(
+                f"""create table {name} (like {table} including storage including defaults);
+                alter table {table} attach partition {name} for values from ('{month}') to ('{next_month(month)}')"""
+            )
+        if absent := _absent_months(tx, months, minutes):
+            for month in absent:
+                _fill_calendar(tx, Timeline(month, next_month(month) - timedelta(days=1), minutes, zone))
+            tx.execute("analyze (skip_locked) calendar")
+
+
+def next_month(month: date) -> date:
+    return (month.replace(day=1) + timedelta(days=31)).replace(day=1)
+
+
+def _absent_partitions(tx: Transaction, names: Iterable[str]) -> list[str]:
+    sql = """select name from unnest(%(names)s::text[]) name
+        where not exists (select from pg_class where relname = name and relnamespace = 'gridqa'::regnamespace)"""
+    return [row.name for row in tx.rows(sql, names=list(names))]
+
+
+def _absent_months(tx: Transaction, months: list[date], minutes: int) -> list[date]:
+    sql = """select month from unnest(%(months)s::date[]) month
+        where not exists (select from calendar where day = month and minutes = %(minutes)s and slot = 1)"""
+    return [row.month for row in tx.rows(sql, months=months, minutes=minutes)]
+
+
+def _fill_calendar(tx: Transaction, timeline: Timeline) -> None:
+    # Midnights come from Python's zone rules, as the slots do, in case the server's rules differ.
+    tx.execute(
+        """insert into calendar
+        select %(minutes)s, day, slot, to_timestamp(midnight + (slot - 1) * 60 * %(minutes)s)
+        from unnest(%(days)s::date[], %(midnights)s::bigint[], %(lengths)s::int[]) d (day, midnight, length),
+            generate_series(1, length) slot""",
+        minutes=timeline.minutes,
+        days=timeline.days,
+        midnights=timeline.midnights_s[:-1].tolist(),
+        lengths=np.diff(timeline.day_offsets).tolist(),
+    )

@@ -1,0 +1,76 @@
+"""One real Postgres server for the whole session, and a new database for each test that asks for one."""
+
+import itertools
+import os
+from contextlib import closing
+
+import psycopg2
+import pytest
+from hypothesis import settings as hypothesis_settings
+from pydantic import SecretStr
+
+from gridqa.jobs.context import open_context
+from gridqa.settings import load_settings
+from gridqa.store.embedded import EmbeddedServer
+
+hypothesis_settings.register_profile("gridqa", derandomize=True, deadline=None, database=None)
+hypothesis_settings.load_profile("gridqa")
+
+_database_numbers = itertools.count()
+
+
+@pytest.fixture(autouse=True)
+def _no_user_settings(monkeypatch, tmp_path):
+    for name in [name for name in os.environ if name.startswith("GRIDQA_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("GRIDQA_HOME", str(tmp_path / "home"))
+
+
+def _as_owner(url, sql):
+    with closing(psycopg2.connect(url)) as connection:
+        connection.autocommit = True
+        connection.cursor().execute(sql)
+
+
+@pytest.fixture(scope="session")
+def server_url(tmp_path_factory):
+    server = EmbeddedServer(tmp_path_factory.mktemp("server"))
+    url = server.start()
+    # These databases are thrown away, so nothing need survive a power cut.
+    _as_owner(url, "alter system set fsync = off")
+    _as_owner(url, "select pg_reload_conf()")
+    yield url
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def new_database(server_url):
+    """Call it for the URL of another empty database."""
+
+    def create():
+        name = f"test_{next(_database_numbers)}"
+        _as_owner(server_url, f"create database {name}")
+        return server_url.replace("/gridqa?", f"/{name}?")
+
+    return create
+
+
+@pytest.fixture
+def database_url(new_database):
+    return new_database()
+
+
+@pytest.fixture(scope="session")
+def new_context(new_database, tmp_path_factory):
+    """Call it, with any settings, for another empty installation."""
+
+    def create(**settings):
+        fixed = {"home": tmp_path_factory.mktemp("home"), "database_url": SecretStr(new_database()), "workers": 1}
+        return open_context(load_settings(**fixed | settings))
+
+    return create
+
+
+@pytest.fixture
+def context(new_context):
+    return new_context()
