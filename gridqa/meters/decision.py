@@ -1,0 +1,140 @@
+"""The one place where evidence becomes a quality: strong evidence replaces a value, weak evidence marks it."""
+
+import numpy as np
+
+from gridqa.domain.arrays import Floats, Ints
+from gridqa.domain.channels import Channel
+from gridqa.domain.labels import Method, Quality, Reason
+from gridqa.domain.models import TrainedModel
+from gridqa.domain.readings import Flags, Readings, Testimony, Verdict
+from gridqa.meters.detector import Detector
+from gridqa.meters.estimates import DECIMALS, fill_short_holes
+from gridqa.meters.findings import Evidence, Finding, Peaks
+from gridqa.meters.options import MeterOptions
+
+WITNESS_SUSPECTS = 0.5
+WITNESS_REPLACES = 0.99
+_ISOLATED = 0.5
+_OUT_OF_CONTEXT = 3.0
+
+
+def thresholds(detector: TrainedModel | None, options: MeterOptions) -> dict[str, float]:
+    """The scores at which the decision changes, by name."""
+    fixed = {"voltage_witness_suspect": WITNESS_SUSPECTS, "voltage_witness_replace": WITNESS_REPLACES}
+    return fixed | (Detector(detector, options).thresholds if detector else {})
+
+
+def decide(
+    readings: Readings, evidence: dict[Channel, Evidence], testimony: dict[Channel, Testimony], options: MeterOptions
+) -> dict[Channel, Verdict]:
+    """A verdict on every reading. Holes of over two hours are left as NaN, for `fill_long_holes`."""
+    verdicts = {}
+    for channel, found in evidence.items():
+        verdict = verdicts[channel] = _decide(readings, channel, found, testimony.get(channel))
+        fill_short_holes(readings, channel, found.profile, verdict, options)
+    return verdicts
+
+
+def _decide(readings: Readings, channel: Channel, evidence: Evidence, testimony: Testimony | None) -> Verdict:
+    raw = readings.raw[channel]
+    value = np.array(raw, order="C")
+    quality, reason, method = np.zeros((3, *raw.shape), np.uint8)
+    reason[~evidence.judged] = Reason.TOO_LITTLE_HISTORY
+
+    def apply(finding: Finding) -> None:
+        np.put(quality, finding.cells, finding.quality)
+        np.put(reason, finding.cells, finding.reason)
+        if finding.quality == Quality.REPLACED:
+            np.put(value, finding.cells, np.round(finding.repair, DECIMALS))
+            np.put(method, finding.cells, finding.method)
+
+    if channel in readings.source_estimated:
+        theirs = readings.source_estimated[channel] & ~np.isnan(raw)
+        quality[theirs], reason[theirs], method[theirs] = Quality.ESTIMATED, Reason.SOURCE_ESTIMATE, Method.SOURCE
+    statistical = [finding for peaks in evidence.peaks for finding in _peak_findings(peaks)]
+    fired = [finding for peaks in evidence.peaks for finding in _peak_flags(peaks)] + evidence.findings
+    if testimony is not None:
+        statistical, heard = _weigh_testimony(statistical, evidence.findings, testimony, value, quality)
+        fired.append(heard)
+    for finding in sorted(statistical + evidence.findings, key=_precedence):
+        apply(finding)
+    absent = np.isnan(raw) & readings.expected[channel]
+    quality[absent], reason[absent] = Quality.ESTIMATED, Reason.GAP
+    return Verdict(value, quality, reason, method, _flags(fired, raw.shape[1]))
+
+
+_VAGUE_TO_SPECIFIC = (
+    Reason.CONTEXTUAL,
+    Reason.SPIKE,
+    Reason.VOLTAGE_WITNESS,
+    Reason.LEVEL_SHIFT,
+    Reason.VOLTAGE_OUT_OF_BAND,
+    Reason.IMPOSSIBLE,
+    Reason.VOLTAGE_IMPLAUSIBLE,
+    Reason.DROPOUT,
+    Reason.REACTIVE_WITHOUT_ACTIVE,
+    Reason.SIGN,
+    Reason.SCALE,
+    Reason.STUCK,
+    Reason.ERROR_CODE,
+    Reason.OUTAGE,
+)
+
+
+def _precedence(finding: Finding) -> tuple[bool, int, int]:
+    """Later findings win: the stronger over the weaker, then the more specific. An outage explains everything."""
+    return finding.reason == Reason.OUTAGE, finding.quality, _VAGUE_TO_SPECIFIC.index(finding.reason)
+
+
+def _peak_findings(peaks: Peaks) -> list[Finding]:
+    return [
+        Finding(reason, quality, peaks.cells[(peaks.quality == quality) & (peaks.in_usual_range == usual)])
+        for quality in (Quality.SUSPECT, Quality.REPLACED)
+        for reason, usual in ((Reason.SPIKE, False), (Reason.CONTEXTUAL, True))
+    ]
+
+
+def _peak_flags(peaks: Peaks) -> list[Finding]:
+    """The flag that names the reading's reason, and the other detector's if it agrees."""
+    flagged = peaks.quality != Quality.VALID
+    point = flagged & (~peaks.in_usual_range | (peaks.isolation > _ISOLATED))
+    contextual = flagged & (peaks.in_usual_range | (peaks.context > _OUT_OF_CONTEXT))
+    return [
+        Finding(Reason.SPIKE, Quality.SUSPECT, peaks.cells[point], peaks.isolation[point]),
+        Finding(Reason.CONTEXTUAL, Quality.SUSPECT, peaks.cells[contextual], peaks.context[contextual]),
+    ]
+
+
+def _weigh_testimony(
+    statistical: list[Finding], by_rule: list[Finding], testimony: Testimony, raw: Floats, quality: Ints
+) -> tuple[list[Finding], Finding]:
+    """Put the witness's posterior in the place of the detectors'. Returns the findings, and the witness's flags."""
+    posterior = np.where(np.isnan(raw) | (quality != Quality.VALID), np.nan, testimony.fault_probability).reshape(-1)
+    for finding in by_rule:
+        if finding.quality == Quality.REPLACED or finding.reason == Reason.OUTAGE:
+            posterior[finding.cells] = np.nan
+    cause = np.zeros(len(posterior), np.uint8)
+    findings = []
+    for finding in statistical:
+        silent = np.isnan(posterior[finding.cells])
+        cause[finding.cells[~silent]] = finding.reason
+        findings.append(Finding(finding.reason, finding.quality, finding.cells[silent]))
+    heard = np.flatnonzero((posterior > WITNESS_SUSPECTS) | (cause > 0))
+    cause = np.where(cause[heard] > 0, cause[heard], Reason.VOLTAGE_WITNESS)
+    probability, repair = posterior[heard], testimony.value.take(heard).astype(float)
+    for reason in (Reason.SPIKE, Reason.CONTEXTUAL, Reason.VOLTAGE_WITNESS):
+        wrong = (cause == reason) & (probability > WITNESS_SUSPECTS)
+        sure = wrong & (probability > WITNESS_REPLACES)
+        findings.append(Finding(reason, Quality.SUSPECT, heard[wrong & ~sure]))
+        findings.append(Finding(reason, Quality.REPLACED, heard[sure], 1.0, repair[sure], Method.VOLTAGE_WITNESS))
+    return findings, Finding(Reason.VOLTAGE_WITNESS, Quality.SUSPECT, heard, probability)
+
+
+def _flags(fired: list[Finding], intervals: int) -> Flags:
+    """One flag per reading and reason, in the order of the readings."""
+    cells = np.concatenate([np.empty(0, int), *(finding.cells for finding in fired)])
+    reason = np.repeat(np.array([finding.reason for finding in fired], np.uint8), [len(f.cells) for f in fired])
+    score = np.concatenate([np.empty(0), *(np.broadcast_to(f.score, f.cells.shape) for f in fired)])
+    _, once = np.unique(cells * len(Reason) + reason, return_index=True)
+    row, interval = np.divmod(cells[once], intervals)
+    return Flags(row, interval, reason[once], score[once].round(3))

@@ -1,0 +1,182 @@
+"""A meter's habits, learnt from its own history, which may be dirty."""
+
+from functools import cache
+
+import numpy as np
+from scipy import fft
+
+from gridqa.domain.arrays import Floats, Ints, Mask
+from gridqa.domain.channels import Channel
+from gridqa.domain.readings import Readings
+from gridqa.domain.timeline import Timeline
+from gridqa.meters.peak_history import PEAK_FIELDS, count_peaks
+from gridqa.meters.reach import MIN_HISTORY_DAYS
+from gridqa.meters.windows import by_day, quantiles, ratio, row_chunks, single_precision
+
+HOME_KW = 20.0
+"""Any connection may draw this much, whatever its history: an empty home fills, a car arrives."""
+SUNDAY = 6
+
+_NUMBERS = (
+    "days",  # days' worth of readings learnt from
+    "scale",  # standard deviation
+    "level",  # median of the daily means
+    "floor",  # the daily minimum: a low one,
+    "usual_floor",  # the median one,
+    "high_floor",  # and a high one
+    "usual_peak",  # median of the daily maxima of levels held for two intervals
+    "ceiling",  # a high daily maximum
+    "step",  # mean change from one reading to the next
+    "zeros_a_day",
+    "repeats_a_day",  # readings that equal the three before them
+    "negative_days",  # share of days with both signs
+    "residual",  # standard deviation about the weekly curve
+    "persistence",  # correlation of successive residuals
+)
+
+
+@cache
+def _layout(per_day: int) -> np.dtype:
+    shapes = {"daily": (per_day,), "weekend": (per_day,), "weekend_weight": (7,), "spread": (2, 12), **PEAK_FIELDS}
+    return np.dtype([(name, "f4") for name in _NUMBERS] + [(name, "f4", shape) for name, shape in shapes.items()])
+
+
+def profile_width(timeline: Timeline) -> int:
+    return _layout(timeline.per_day).itemsize // 4
+
+
+def named(profiles: dict[Channel, np.ndarray], channel: Channel, readings: Readings) -> np.ndarray:
+    """One channel's profiles as one record per meter, with named fields. All NaN where there is none."""
+    rows = profiles.get(channel)
+    if rows is None:
+        rows = np.full((len(readings.meter_ids), profile_width(readings.timeline)), np.nan)
+    return np.ascontiguousarray(rows, np.float32).view(_layout(readings.timeline.per_day))[:, 0]
+
+
+def day_kind(timeline: Timeline) -> Ints:
+    """Per interval, the weekday whose habits apply: a public holiday counts as a Sunday."""
+    return np.where(timeline.is_holiday, SUNDAY, timeline.weekday)
+
+
+def usual_value(profile: np.ndarray, row: Ints, kind: Ints, slot: Ints) -> Floats:
+    """The weekly curve at some meters, kinds of day and times of day, which broadcast together."""
+    return profile["daily"][row, slot] + profile["weekend_weight"][row, kind] * profile["weekend"][row, slot]
+
+
+def usual_curve(profile: np.ndarray, timeline: Timeline) -> Floats:
+    """The weekly curve of every meter along the whole timeline."""
+    week = profile["daily"][:, None] + profile["weekend_weight"][:, :, None] * profile["weekend"][:, None]
+    return week.reshape(len(profile), -1).take(day_kind(timeline) * timeline.per_day + timeline.clock_slot, axis=1)
+
+
+def fit_profiles(readings: Readings) -> dict[Channel, np.ndarray]:
+    """Per channel, one float32 row per meter, learnt from that meter alone. NaN means too little history."""
+    timeline, profiles = readings.timeline, {}
+    for channel, raw in readings.raw.items():
+        profiles[channel] = np.empty((len(raw), profile_width(timeline)), np.float32)
+        for rows in row_chunks(*raw.shape):
+            x = single_precision(raw[rows])
+            if channel in readings.source_estimated:
+                x[readings.source_estimated[channel][rows]] = np.nan
+            days = by_day(x, timeline)
+            if channel == Channel.V:
+                _drop_unlikely_volts(days, readings.nominal_volt[rows])
+            profiles[channel][rows] = _fit(days, timeline).view(np.float32).reshape(len(x), -1)
+        unusable = ~(named(profiles, channel, readings)["days"] >= 0.9 * MIN_HISTORY_DAYS)
+        profiles[channel][unusable] = np.nan
+    return profiles
+
+
+def _drop_unlikely_volts(days: Floats, nominal_volt: Floats) -> None:
+    """Keep what is near nominal or, where the nominal voltage must be wrong, near the meter's median."""
+    median = quantiles(np.where(days > 0, days, np.nan).reshape(len(days), -1), 0.5)[0]
+    decades = np.log10(median / nominal_volt)
+    usual = np.where(np.abs(decades - np.rint(decades)) < 0.08, nominal_volt, median)[:, None, None]
+    days[np.abs(days - usual) > 0.25 * usual] = np.nan
+
+
+def _fit(days: Floats, timeline: Timeline) -> np.ndarray:
+    profile = np.zeros(len(days), _layout(timeline.per_day))
+    low, high = _drop_gross_errors(days)
+    _fit_run_habits(profile, days, low, high)
+    _drop_dead_days(days, low, high)
+    known = ~np.isnan(days)
+    values = np.where(known, days, np.float32(0))
+    count = known.sum(axis=2, dtype=np.int16)
+    profile["days"] = count.sum(axis=1) / timeline.per_day
+    partial = count < timeline.per_day / 2
+    low[partial] = high[partial] = np.nan
+    profile["floor"], profile["usual_floor"], profile["high_floor"] = quantiles(low, 0.1, 0.5, 0.9)
+    profile["ceiling"] = quantiles(np.maximum(high, -low), 0.95)[0]
+    profile["level"] = quantiles(ratio(values.sum(axis=2), count * ~partial, np.nan), 0.5)[0]
+    _fit_weekly_curve(profile, values, known, day_kind(timeline)[timeline.day_offsets[:-1]])
+    count_peaks(profile, days)
+    return profile
+
+
+def _drop_gross_errors(days: Floats) -> tuple[Floats, Floats]:
+    """Blank error codes, and whole days on the wrong scale. Returns each day's minimum and maximum."""
+    low, high = np.fmin.reduce(days, axis=2), np.fmax.reduce(days, axis=2)
+    size = np.maximum(high, -low)
+    limit = np.fmax(4 * quantiles(np.where(size > 0, size, np.nan), 0.7)[0], HOME_KW)
+    meter, day = np.nonzero(size > limit[:, None])
+    dirty = days[meter, day]
+    gross = np.abs(dirty) > limit[meter, None]
+    dirty[gross | (gross.sum(axis=1, keepdims=True) > 1)] = np.nan
+    days[meter, day] = dirty
+    low[meter, day], high[meter, day] = np.fmin.reduce(dirty, axis=1), np.fmax.reduce(dirty, axis=1)
+    return low, high
+
+
+def _fit_run_habits(profile: np.ndarray, days: Floats, low: Floats, high: Floats) -> None:
+    """How much of a day the meter commonly spends at zero or at one value, and whether it exports."""
+    same = (days[..., 1:] == days[..., :-1]) & (days[..., 1:] != 0)
+    repeats = same[..., 2:] & same[..., 1:-1] & same[..., :-2]
+    unread = np.isnan(low)
+    for name, mask in (("zeros_a_day", days == 0), ("repeats_a_day", repeats)):
+        profile[name] = quantiles(np.where(unread, np.nan, mask.sum(axis=2, dtype=np.int16)), 0.8)[0]
+    profile["negative_days"] = ratio(((low < 0) & (high > 0)).sum(axis=1).astype("f4"), (~unread).sum(axis=1))
+
+
+def _drop_dead_days(days: Floats, low: Floats, high: Floats) -> None:
+    """Blank days that are flat or wholly negative, unless such days are this meter's habit."""
+    read = (~np.isnan(low)).sum(axis=1, keepdims=True)
+    for dead in (low == high, high < 0):
+        days[dead & (dead.sum(axis=1, keepdims=True) < 0.4 * read)] = np.nan
+
+
+def _fit_weekly_curve(profile: np.ndarray, values: Floats, known: Mask, kind: Ints) -> None:
+    """The daily harmonics, the harmonics of the weekend's difference, and each weekday's share of the latter."""
+    sums = np.stack([values[:, kind == day].sum(axis=1) for day in range(7)], axis=1).astype(float)
+    counts = np.stack([known[:, kind == day].sum(axis=1, dtype=np.int16) for day in range(7)], axis=1)
+    total = counts.sum(axis=(1, 2))
+    mean = ratio(sums.sum(axis=(1, 2)), total)
+    daily = (sums.sum(axis=1) + 1e-3 * mean[:, None]) / (counts.sum(axis=1) + 1e-3)
+    departure = ratio(sums - counts * daily[:, None], counts)
+    weekend = departure[:, 5:].mean(axis=1) - departure[:, :5].mean(axis=1)
+    weight = ratio((departure * weekend[:, None]).sum(axis=2), (weekend**2).sum(axis=1, keepdims=True))
+    week = (daily[:, None] + weight[:, :, None] * weekend[:, None]).astype(np.float32)
+
+    residual = (values - week[:, kind]) * known
+    flat = residual.reshape(len(values), -1)
+    squares = (flat * flat).sum(axis=1)
+    variance = ratio(squares, total)
+    profile["residual"] = np.sqrt(variance)
+    profile["persistence"] = np.clip(ratio((flat[:, 1:] * flat[:, :-1]).sum(axis=1), squares), 0, 0.999)
+    profile["scale"] = np.sqrt(variance + ratio((counts * (week - mean[:, None, None]) ** 2).sum(axis=(1, 2)), total))
+    noise = variance / np.maximum(profile["days"], 1)
+    profile["daily"] = mean[:, None] + _harmonics(daily - mean[:, None], noise / 2)
+    profile["weekend"], profile["weekend_weight"] = _harmonics(weekend, 10 * noise), np.clip(weight, -1.5, 1.5)
+
+    np.abs(residual, out=residual)
+    for day_off, (kinds, chosen) in enumerate(((np.s_[:5], kind < 5), (np.s_[5:], kind >= 5))):
+        distance = residual[:, chosen].sum(axis=1).reshape(len(values), 12, -1).sum(axis=2)
+        seen = counts[:, kinds].sum(axis=1).reshape(len(values), 12, -1).sum(axis=2)
+        profile["spread"][:, day_off] = (distance + 4 * 0.7 * profile["residual"][:, None]) / (seen + 4)
+
+
+def _harmonics(curve: Floats, noise_variance: Floats) -> Floats:
+    """A daily curve with each harmonic shrunk by the share of it that is noise (a Wiener filter)."""
+    spectrum = fft.rfft(curve, norm="ortho")
+    power = np.abs(spectrum) ** 2
+    return fft.irfft(spectrum * ratio(power, power + noise_variance[:, None]), curve.shape[1], norm="ortho")

@@ -1,0 +1,93 @@
+"""Windows and runs along the rows of a (meters, intervals) array. A cell is a flat index into that array.
+
+Whatever lies outside the array counts as NaN, so a result never depends on where a block begins or ends.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gridqa.domain.arrays import Floats, Ints, Mask
+from gridqa.domain.timeline import Timeline
+
+_CELLS_IN_CACHE = 2**18
+
+
+def row_chunks(rows: int, width: int) -> Iterator[slice]:
+    step = max(_CELLS_IN_CACHE // max(width, 1), 1)
+    return (slice(first, min(first + step, rows)) for first in range(0, rows, step))
+
+
+def intervals_in(hours: float, timeline: Timeline) -> int:
+    return max(round(hours / timeline.hours), 1)
+
+
+def single_precision(raw: Floats) -> Floats:
+    """A float32 copy, with absurd values clipped so that their squares stay finite."""
+    return np.clip(raw, -1e15, 1e15, out=np.empty(raw.shape, np.float32), casting="same_kind")
+
+
+def padded(x: Floats, before: int, after: int) -> Floats:
+    out = np.full((len(x), before + x.shape[1] + after), np.nan, x.dtype)
+    out[:, before : before + x.shape[1]] = x
+    return out
+
+
+def sliding(extreme: np.ufunc, x: Floats, before: int, after: int) -> Floats:
+    """The minimum or maximum from `before` intervals earlier to `after` later, by doubling the window."""
+    out, covered, width = padded(x, before, after), 1, before + after + 1
+    while covered < width:
+        step = min(covered, width - covered)
+        out, covered = extreme(out[:, :-step], out[:, step:]), covered + step
+    return out
+
+
+def around(x: Floats, row: Ints, column: Ints, offsets: Ints) -> Floats:
+    """The values at these distances from some cells, shaped (offsets, cells)."""
+    columns = column + offsets[:, None]
+    values = x.take(row * x.shape[1] + columns, mode="clip")
+    values[(columns < 0) | (columns >= x.shape[1])] = np.nan
+    return values
+
+
+def by_day(x: Floats, timeline: Timeline) -> Floats:
+    """Shaped (meters, days, intervals by the clock). A skipped hour is NaN; of a repeated one the second stays."""
+    shape = (len(x), len(timeline.days), timeline.per_day)
+    if (np.diff(timeline.day_offsets) == timeline.per_day).all():
+        return x.reshape(shape)
+    source = np.full(shape[1] * shape[2], len(timeline))
+    source[timeline.day_index * timeline.per_day + timeline.clock_slot] = np.arange(len(timeline))
+    return padded(x, 0, 1).take(source, axis=1).reshape(shape)
+
+
+def runs(mask: Mask) -> tuple[Ints, Ints]:
+    """The first cell and the length of every run of True."""
+    cells = np.flatnonzero(mask)
+    starts = np.flatnonzero((np.diff(cells, prepend=-2) != 1) | (cells % mask.shape[1] == 0))
+    return cells[starts], np.diff(starts, append=len(cells))
+
+
+def positions(lengths: Ints) -> Ints:
+    """For runs laid end to end: each cell's position in its run."""
+    return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+
+
+def long_runs(mask: Mask, least: Floats | float) -> tuple[Ints, Ints]:
+    """The cells in runs of at least `least` (one number, or one per meter), and the length of each cell's run."""
+    first, length = runs(mask)
+    keep = length >= np.broadcast_to(least, len(mask))[first // mask.shape[1]]
+    first, length = first[keep], length[keep]
+    return np.repeat(first, length) + positions(length), np.repeat(length, length)
+
+
+def quantiles(x: Floats, *shares: float) -> Floats:
+    """Nearest-rank quantiles along the last axis, ignoring NaN; far faster than `numpy.nanquantile`."""
+    ordered = np.sort(x, axis=-1)
+    last = np.maximum((~np.isnan(ordered)).sum(axis=-1, keepdims=True) - 1, 0)
+    return np.moveaxis(np.take_along_axis(ordered, np.rint(last * np.array(shares)).astype(int), -1), -1, 0)
+
+
+def ratio(top: Floats, bottom: Floats | Ints, otherwise: float = 0.0) -> Floats:
+    """`top / bottom` where `bottom` is positive."""
+    out = np.full(np.broadcast_shapes(top.shape, bottom.shape), otherwise, np.result_type(top, np.float32))
+    return np.divide(top, bottom, out=out, where=bottom > 0, casting="same_kind")
