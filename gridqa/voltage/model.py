@@ -114,6 +114,8 @@ class FeederModel:
     false_high: Floats
     """How often, beyond an allowance, the voltages wrongly call a reading too high."""
     false_low: Floats
+    often_low: Floats
+    """1 where the history often seemed too low: a weak meter or an unmetered neighbour, which only a visit can tell."""
 
     @cached_property
     def gram(self) -> Floats:

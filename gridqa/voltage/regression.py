@@ -53,6 +53,7 @@ def fit(layout: Layout, table: Floats, weight: Floats, guesswork: Floats, typica
         service_drop=_service_drop(layout, slopes),
         false_high=np.zeros(len(mean)),
         false_low=np.zeros(len(mean)),
+        often_low=np.zeros(len(mean)),
     )
 
 
@@ -88,5 +89,7 @@ def first_guesses(layout: Layout, table: Floats, unknown: Mask, median: Floats) 
             target = np.where(gap, 0, filled[:, column] - median[column])
             guess = inputs @ np.linalg.solve(all_products - inputs[gap].T @ inputs[gap], target @ inputs)
             filled[gap, column] = guess[gap] + median[column]
-            guesswork[column] = np.var((guess - target)[~gap]) * gap.mean()
+            guesswork[column] = (
+                ((guess - target)[~gap] ** 2).sum() / max((~gap).sum() - len(all_products), 1) * gap.mean()
+            )
     return filled, guesswork

@@ -17,8 +17,8 @@ from gridqa.voltage.options import VoltageOptions
 PRIOR_FLOOR = 1e-4
 """The chance of an error that power alone cannot see."""
 _DOUBTED = 0.02
-"""Readings with a prior above this are always examined; the others when the voltages disagree by `_STRIKING`."""
-_STRIKING = 3.5**2
+"""Readings with a prior above this are always examined; the others when the voltages disagree by `STRIKING` sd."""
+STRIKING = 3.5
 _TOLERANCE = 0.03
 """The grid is not quite linear, so the model may be off by this share of a load."""
 _SURPRISE = 9.0
@@ -68,8 +68,9 @@ class Search:
         self.model, self.centred, self.absent, self.prior = model, centred, absent, prior
         is_volt = np.arange(centred.shape[1]) >= model.layout.volts.start
         self.least_variance = (np.where(is_volt, options.min_error_volt, options.min_error_kw) / 4) ** 2
-        slope_variance = model.leverage / np.maximum(model.gram.diagonal(), 1e-12)
-        self.relative_variance = np.where(is_volt, 0, _TOLERANCE**2 + slope_variance)
+        # The slopes of a home that stood empty are mostly noise, in as many directions as there are voltages.
+        noise = model.leverage / np.maximum(model.gram.diagonal(), 1e-12)
+        self.relative_variance = np.where(is_volt, 0, _TOLERANCE**2 + noise + (len(model.balance) * noise) ** 2)
         self.error, self.variance = np.zeros(centred.shape), np.zeros(centred.shape)
         self.disagreement = np.full((len(centred), len(model.balance)), np.nan)
         self.unexplained = np.full(len(centred), np.nan)
@@ -91,7 +92,7 @@ class Search:
         doubted = self.prior[intervals] > _DOUBTED
         accused = np.zeros(absent.shape, bool)
         settled_claims = []
-        for turn in range(8 + len(model.balance) // 15):
+        for turn in range(12 + len(model.balance) // 15):
             solved = condition(model, pull, absent, accused if turn else None)
             error = np.zeros(absent.shape)
             error[np.nonzero(solved.used)[0], solved.column[solved.used]] = solved.error[solved.used]
@@ -148,7 +149,7 @@ class Search:
         # What power alone doubts is the reading's distance from the usual, so a fault has to account for much of that.
         density *= np.minimum(4 * (claims.error**2 + variance) / ((reading - median) ** 2 + 1e-12), 1) ** 2
         odds = prior_odds(self.prior[claims.interval, column]) * density * np.sqrt(2 * np.pi * variance)
-        return np.log(odds) - impossible / 2
+        return np.log(odds) - 5 * np.log1p(impossible / 10)
 
     def _discount(self, claims: Claims, noise: Floats | float = 1.0) -> Floats:
         """The share of a claim's chi-squared that stands once the model's own tolerances are allowed for."""
@@ -187,7 +188,7 @@ def _claims(solved: Conditioned, absent: Mask, accused: Mask, doubted: Mask, inf
     """Further readings worth accusing; and, for each one accused, itself and those that could take its place."""
     columns = absent.shape[1]
     free = ~(absent | accused)
-    striking = solved.pull**2 > solved.stiffness * (_STRIKING * inflation[:, None])
+    striking = solved.pull**2 > solved.stiffness * (STRIKING**2 * inflation[:, None])
     row, column = np.divmod(np.flatnonzero((striking | doubted) & free), columns)
     variance = 1 / solved.stiffness[row, column]
     further = Claims(row, column, solved.pull[row, column] * variance, variance * inflation[row], np.full(len(row), -1))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gridqa.domain.arrays import Floats, Mask
+from gridqa.domain.arrays import Floats, Ints, Mask
 from gridqa.domain.channels import Channel
 from gridqa.domain.models import TrainedModel
 from gridqa.domain.readings import Readings
@@ -17,14 +17,14 @@ from gridqa.voltage.model import FORMAT, FeederModel, measured
 from gridqa.voltage.options import VoltageOptions
 from gridqa.voltage.prediction import predict_table, predict_voltage
 from gridqa.voltage.regression import first_guesses, fit
-from gridqa.voltage.search import Search, seen_at_own_meter, unfitting_days
+from gridqa.voltage.search import STRIKING, Findings, Search, seen_at_own_meter, unfitting_days
 
 _HELD_OUT = 0.2
 _DOUBTFUL = 0.1
 """Readings with a higher prior are left out of the first fit."""
 _ALLOWANCE = 0.001
 """The share of a meter's history that may be accused without cause before the witness is trusted less."""
-_PEAK_SHARE = 0.2
+_PEAK_SHARE = 0.1
 """Wrong accusations of reading too high fall on the highest readings, taken to be this share of all."""
 _WORST_ERROR_VOLT = 2.0
 
@@ -52,7 +52,7 @@ def train_voltage_model(
     else:
         held_out = np.arange(len(history)) >= split
     repair = _repair(earlier, history, options)
-    model = _calibrated(repair.refit(typical), repair)
+    model = _calibrated(repair.refit(typical, settled=True), repair)
 
     timeline = readings.timeline
     settings = {
@@ -92,35 +92,60 @@ class _Repair:
     guessed: Mask
     guesswork: Floats
     misfit: Floats
+    repairs: Ints
+    """Per interval: how many errors were undone."""
+    unresolved: Ints
+    """Per interval: how many readings look too high, but were left."""
     accusations: Floats
-    """Per column: how many readings were called too high, too low, and too low without the meter's own voltage."""
+    """Per column: how many readings were called too high; looked too low; were called so; and without the own voltage."""
 
-    def refit(self, typical: Floats) -> FeederModel:
-        weight = 1 / np.maximum(np.nan_to_num(self.misfit, nan=np.inf, posinf=np.inf) / 3, 1)
-        return fit(self.history.layout, self.table, np.maximum(weight, 1e-3), self.guesswork, typical)
+    def refit(self, typical: Floats, *, settled: bool) -> FeederModel:
+        """Repairs lie on the slopes that made them, so they count only once those have `settled`."""
+        weight = 1 / np.clip(np.nan_to_num(self.misfit, nan=np.inf) / 3, 1, 1000)
+        weight *= _prefer_few(self.unresolved if settled else self.unresolved + self.repairs, self.table.shape[1])
+        return fit(self.history.layout, self.table, weight, self.guesswork, typical)
+
+
+def _prefer_few(doubts: Ints, columns: int) -> Floats:
+    """A weight per interval: next to none for those with doubts, as far as enough others remain."""
+    enough = min(max(3 * columns, len(doubts) // 5), len(doubts) * 3 // 4)
+    return np.where(doubts <= np.partition(doubts, enough)[enough], 1, 0.01)
 
 
 def _repair(model: FeederModel, history: History, options: VoltageOptions) -> _Repair:
-    """Fill the gaps and undo the errors, but for powers that seem too low.
-
-    Those are mostly unmetered load, which the residuals' covariance has to learn.
-    """
+    """Fill the gaps, and undo the errors that are beyond doubt."""
     columns = history.table.shape[1]
     table, guessed = np.empty(history.table.shape), np.empty(history.table.shape, bool)
-    guesswork, misfit, accusations = np.zeros(columns), np.empty(len(history)), np.zeros((3, columns))
+    guesswork, misfit, accusations = np.zeros(columns), np.empty(len(history)), np.zeros((4, columns))
+    repairs, unresolved = np.empty((2, len(history)), int)
     for stretch in stretches(len(history), columns):
         centred, absent = model.centre(history.table[stretch])
         findings = Search(model, centred, absent, history.prior[stretch], options).run()
-        undo = absent | (findings.error > 0) | (np.abs(centred) > 10 * model.spread) & (findings.error != 0)
-        undo[:, model.layout.volts] |= findings.error[:, model.layout.volts] != 0
+        claims, confirmed = findings.claims, seen_at_own_meter(model, findings)
+        undo = absent.copy()
+        undone = claims.take(_safe_to_undo(model, centred, findings, confirmed))
+        undo[undone.interval, undone.column] = True
         table[stretch], guessed[stretch] = centred + model.mean - findings.error * undo, undo
         guesswork += np.minimum(findings.variance * undo, model.spread**2).sum(0) / len(history)
         misfit[stretch] = findings.misfit
-        claims, accused = findings.claims, findings.odds > 1
-        low = accused & (claims.error < 0)
-        for row, which in enumerate([accused & ~low, low, low & ~seen_at_own_meter(model, findings)]):
+        repairs[stretch], unresolved[stretch] = (undo & ~absent).sum(1), ((findings.error > 0) & ~undo).sum(1)
+        high, low = (findings.odds > 1) & (claims.error > 0), (findings.odds > 1) & (claims.error < 0)
+        noticeable = np.maximum(STRIKING * np.sqrt(claims.variance), 2 * options.min_error_kw)
+        striking = low | (claims.seat < 0) & (claims.error < -noticeable)
+        for row, which in enumerate([high, striking, low, low & ~confirmed]):
             accusations[row] += np.bincount(claims.column[which], minlength=columns)
-    return _Repair(history, table, guessed, guesswork, misfit, accusations)
+    return _Repair(history, table, guessed, guesswork, misfit, repairs, unresolved, accusations)
+
+
+def _safe_to_undo(model: FeederModel, centred: Floats, findings: Findings, confirmed: Mask) -> Mask:
+    """Per claim. Undoing what is really a wrong slope, or unmetered load, would teach the model its own mistake."""
+    interval, column, error = findings.claims[:3]
+    excess = centred[interval, column] + model.mean[column] - model.median[column]
+    back_to_usual = np.abs(excess - error) < np.abs(error)
+    missed_load = confirmed & (2 * np.abs(excess) < -error)
+    is_volt, is_negative = column >= model.layout.volts.start, excess < -6 * model.width[column]
+    accused = findings.error[interval, column] != 0
+    return accused & (is_volt | missed_load | back_to_usual & ((error > 0) | is_negative))
 
 
 def _fit_dirty(history: History, typical: Floats, options: VoltageOptions, refits: int) -> FeederModel:
@@ -136,10 +161,10 @@ def _fit_dirty(history: History, typical: Floats, options: VoltageOptions, refit
     no_active[:, layout.meter[layout.spans[Channel.P]]] = unknown[:, layout.spans[Channel.P]]
     unknown[:, reactive] |= no_active[:, layout.meter[reactive]]
     filled, guesswork = first_guesses(layout, table, unknown, median)
-    model = fit(layout, filled, 1 / (1 + np.maximum(doubts - np.median(doubts), 0) * 5), guesswork, typical)
+    model = fit(layout, filled, _prefer_few(doubts, table.shape[1]), guesswork, typical)
     sample = history.thinned(max(2500, 5 * table.shape[1]))
     for _ in range(refits):
-        model = _repair(model, sample, options).refit(typical)
+        model = _repair(model, sample, options).refit(typical, settled=False)
     return model
 
 
@@ -158,7 +183,7 @@ def _thinly_read(table: Floats) -> Mask:
 def _last_switch(history: History, per_day: int, options: VoltageOptions) -> int:
     """The first day since which the feeder has behaved as it does in its latest days; 0 if it always has."""
     days = int(history.day[-1]) + 1
-    recent = max(5 * history.table.shape[1], int((history.day >= days - options.min_training_days).sum()))
+    recent = max(3 * history.table.shape[1], int((history.day >= days - options.min_training_days).sum()))
     if len(history) < recent + per_day:
         return 0
     latest = history.take(slice(-recent, None))
@@ -178,14 +203,17 @@ def _calibrated(model: FeederModel, repair: _Repair) -> FeederModel:
     A wrong model (a clock that is off, voltage sampled at an instant) errs both ways alike, and faults seldom do.
     An unmetered neighbour makes a reading look too low, but without the drop in the meter's own service cable.
     """
-    high, low, unconfirmed = repair.accusations / np.maximum((~np.isnan(repair.history.table)).sum(0), 1)
-    both_ways = np.minimum(high, low)
-    active = model.layout.spans[Channel.P]
-    both_ways = np.maximum(both_ways, np.median(both_ways[active]))
+    readings = np.maximum((~np.isnan(repair.history.table)).sum(0), 1)
+    high, striking, low, unconfirmed = repair.accusations / readings
+    allowance = _ALLOWANCE + 1 / readings
+    both_ways = np.minimum(high, striking)
+    feeder_wide = np.median(both_ways[model.layout.spans[Channel.P]]) - _ALLOWANCE
+    excess = np.maximum(np.maximum(both_ways - allowance, feeder_wide), 0)
     return replace(
         model,
-        false_high=np.maximum(both_ways - _ALLOWANCE, 0) / _PEAK_SHARE,
-        false_low=np.maximum(np.maximum(both_ways, unconfirmed) - _ALLOWANCE, 0),
+        false_high=excess / _PEAK_SHARE,
+        false_low=np.maximum(excess, unconfirmed - allowance),
+        often_low=(low > allowance).astype(float),
     )
 
 

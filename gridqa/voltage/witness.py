@@ -8,8 +8,9 @@ from gridqa.domain.arrays import Floats, Ints, Mask
 from gridqa.domain.channels import Channel
 from gridqa.domain.models import TrainedModel
 from gridqa.domain.readings import Readings, Testimony
+from gridqa.domain.timeline import Timeline
 from gridqa.voltage.conditioning import stretches
-from gridqa.voltage.model import CERTAIN, FeederModel, measured
+from gridqa.voltage.model import CERTAIN, FeederModel, Layout, measured
 from gridqa.voltage.options import VoltageOptions
 from gridqa.voltage.search import Search, prior_odds, seen_at_own_meter, unfitting_days
 
@@ -41,13 +42,7 @@ def testify(model: TrainedModel, readings: Readings, prior: dict[Channel, Floats
     trusted = ~unfitting_days(misfit, timeline.day_index, len(trusted), options.misfit_limit)
     day = timeline.day_index[interval]
 
-    # A voltage that is off for hours may mean that its home has moved to another phase or cable, and its load with it.
-    is_volt = column >= feeder.layout.volts.start
-    meter, off = feeder.layout.meter[column], is_volt & (probability > 0.5)
-    intervals_off = np.zeros((len(trusted), len(feeder.layout.meter_ids)), int)
-    np.add.at(intervals_off, (day[off], meter[off]), 1)
-    moved = intervals_off * timeline.hours >= 2
-    doubtful |= is_volt | moved[day, meter] | (moved.any(1)[day] & (error < 0))
+    doubtful |= _on_a_bad_day(feeder.layout, timeline, day, column, error, probability > 0.5)
     probability = np.where(doubtful, np.minimum(probability, np.maximum(before, SUSPICION)), probability)
 
     unforeseen = np.abs(error) < 2 * _load_of_strangers(rows[feeder.layout.spans[Channel.P]], values, interval)
@@ -79,11 +74,26 @@ def _hear(
     own_volt = model.layout.own_volt[column] - model.layout.volts.start
     doubtful = (
         (false_rate > 0)
-        | (findings.misfit[interval] > options.misfit_limit)
+        | (findings.misfit[interval] > 1.5 * options.misfit_limit)
         | ((own_volt >= 0) & (findings.error[interval, model.layout.own_volt[column]] != 0))
-        | ((error < 0) & ~seen_at_own_meter(model, findings))
+        | ((error < 0) & ((model.often_low[column] > 0) | ~seen_at_own_meter(model, findings)))
     )
     return interval + stretch.start, column, error, before, odds / (1 + odds), doubtful, findings.misfit
+
+
+def _on_a_bad_day(layout: Layout, timeline: Timeline, day: Ints, column: Ints, error: Floats, accused: Mask) -> Mask:
+    """Per claim: whether it is about a voltage, or the day's accusations point at the model more than at readings."""
+    is_volt, meter, meters = column >= layout.volts.start, layout.meter[column], len(layout.meter_ids)
+    cell, size = day * meters + meter, len(timeline.days) * meters
+    volt, high, low = (
+        np.bincount(cell, accused & which, size).reshape(-1, meters)
+        for which in (is_volt, ~is_volt & (error > 0), ~is_volt & (error < 0))
+    )
+    # A voltage that is off for hours: the home may have moved to another phase, and its load with it.
+    moved = volt * timeline.hours >= 2
+    # Errors both ways, or many meters too low: a clock has slipped, or voltages are no longer averaged.
+    erratic = (high > 0) & (low > 0) | ((low > 0).sum(1, keepdims=True) >= max(4, meters / 10))
+    return is_volt | (moved | erratic)[day, meter] | moved.any(1)[day] & (error < 0)
 
 
 def _load_of_strangers(known_rows: Ints, values: dict[Channel, Floats], interval: Ints) -> Floats | float:
