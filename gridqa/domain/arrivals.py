@@ -36,6 +36,11 @@ class RegisterBatch:
     meter: Ints
     read_s: Ints
     total_kwh: Floats
+    multiplier: Floats | None = None
+    """Per read: what the dial's figure was multiplied by, which moves the point at which it rolls over."""
+    serial: np.ndarray | None = None
+    """Per read: the device's serial number, or None."""
+    source_estimated: Mask | None = None
 
 
 class Outcome(StrEnum):
