@@ -16,7 +16,6 @@ _MOST_INTERVALS = 9000
 """More would add time and memory, and no accuracy; but large feeders get `_AMPLE_PER_COLUMN`."""
 _AMPLE_PER_COLUMN = 8
 _MOST_CELLS = 15_000_000
-_IN_USE_DAYS = 30
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,6 @@ def learnable(
     ]
 
     day = timeline.day_index[intervals]
-    recent = day > day[-1] - _IN_USE_DAYS
     exports = np.zeros(meters, bool)
     if Channel.EXPORT in values:
         exports = (~np.isnan(values[Channel.EXPORT][:, intervals])).mean(1) > 0.5
@@ -79,16 +77,19 @@ def learnable(
     count = known.sum(0)
     keep = count >= timeline.per_day
     is_volt, is_reactive = channel == CHANNELS.index(Channel.V), channel == CHANNELS.index(Channel.Q)
-    keep &= ~is_volt | known[recent].any(0)
     if len(table) < _INTERVALS_PER_COLUMN * keep.sum():
         keep &= ~is_reactive  # Half the slopes, for a small part of the voltage drop.
     keep &= ~is_volt | (count >= _INTERVALS_PER_COLUMN * keep.sum())
-    usable = 2 * known[:, keep & is_volt].sum(1) >= np.median(known[:, keep & is_volt].sum(1))
     if (keep & is_volt).sum() < 3 or not keep[layout.spans[Channel.P]].any():
         return None
-    layout = replace(layout, meter=meter[keep], channel=channel[keep])
-    history = History(layout, table, chance, day) if usable.all() else History(layout, table, chance, day).take(usable)
-    return history if keep.all() else replace(history, table=history.table[:, keep], prior=history.prior[:, keep])
+    if not keep.all():
+        layout = replace(layout, meter=meter[keep], channel=channel[keep])
+        table, chance = table[:, keep], chance[:, keep]
+    history, volts_read = History(layout, table, chance, day), known[:, keep & is_volt].sum(1)
+    usable = volts_read >= max(np.median(volts_read) / 2, 3)
+    if usable.sum() < _INTERVALS_PER_COLUMN * table.shape[1] * 0.9:
+        return None
+    return history if usable.all() else history.take(usable)
 
 
 def _drop_implausible_volts(volts: Floats, nominal_volt: Floats) -> None:

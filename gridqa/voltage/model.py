@@ -19,8 +19,8 @@ from gridqa.domain.readings import Readings
 
 FORMAT = 1
 CHANNELS = (Channel.P, Channel.Q, Channel.V)
-CERTAIN = 0.99999
-"""A prior this high comes from a rule: the reading is treated as absent."""
+CERTAIN = 1.0
+"""This prior comes from a rule: the reading is treated as absent."""
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ class VoltageOptions(BaseModel):
     min_training_days: int = Field(
         7, ge=2, description="Days of voltage readings that a feeder needs for a model. Large feeders need more."
     )
-    max_meters: int = Field(1000, ge=3, description="A feeder with more meters than this gets no voltage model.")
+    max_meters: int = Field(600, ge=3, description="A feeder with more meters than this gets no voltage model.")
     misfit_limit: float = Field(
         2.0,
         gt=1,
