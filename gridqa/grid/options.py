@@ -12,8 +12,8 @@ class GridOptions(BaseModel):
         0.001, gt=0, le=0.1, description="Share of normal snapshots that may raise an alarm. Sets the threshold."
     )
     training_days: int = Field(730, ge=7, description="A model learns from at most this many of the newest days.")
-    min_training_snapshots: int = Field(
-        336, ge=200, description="A grid with fewer snapshots gets no model yet, and its snapshots wait."
+    min_training_days: int = Field(
+        14, ge=7, description="A grid with snapshots on fewer days gets no model yet, and its snapshots wait."
     )
     drift_share: float = Field(
         0.25,

@@ -1,0 +1,194 @@
+"""The default detector. It scores with NumPy alone.
+
+The autoencoder's residuals are looked at in several views, and a snapshot's score is the largest deviation in any:
+
+- `grid`: each signal against all the others. This finds a broken relation, such as a biased sensor.
+- `peers`: against the same feature at the other nodes. This finds real events, which the physics explains away.
+- `grid_jump`, `peers_jump`: how much either grew since the snapshot before.
+- `flat`: values that repeat exactly, or are exactly zero, where they rarely do.
+"""
+
+from dataclasses import dataclass, field, fields
+from typing import Self
+
+import numpy as np
+
+from gridqa.domain.arrays import Floats, Ints, Mask
+from gridqa.domain.models import TrainedModel
+from gridqa.grid import network
+from gridqa.grid.gaussian import Gaussian
+from gridqa.grid.signals import Signals
+from gridqa.grid.snapshots import Scores, Snapshots
+
+FORMAT = 1
+MIN_COVERAGE = 0.5
+FLAT_STEPS = 3
+HOLD_STEPS = 6
+HOLD_GAIN = 1.3
+CONTEXT = HOLD_STEPS + FLAT_STEPS
+"""How many earlier snapshots a score can depend on."""
+CHANGED_CONSTANT_SCORE = 50.0
+MAX_LENIENCY = 2.0
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Snapshots in the form that one detector needs."""
+
+    values: Floats
+    raw: Floats
+    scaled: Floats
+    calendar: Floats
+    coverage: Floats
+    unknown_values: Ints
+    follows: Mask
+    """Per snapshot: whether the one before it can be judged, and no gap lies between them."""
+
+    @classmethod
+    def of(cls, snapshots: Snapshots, values: Floats, signals: Signals, step_s: int) -> Self:
+        values = np.where(np.isfinite(values), values, np.nan)
+        raw = signals.raw(values)
+        coverage = np.isfinite(raw).mean(1)
+        follows = snapshots.run_lengths(step_s, coverage >= MIN_COVERAGE) > 1
+        known = np.isfinite(raw).sum(1) + np.isfinite(values[:, np.isfinite(signals.constant)]).sum(1)
+        unknown, calendar = snapshots.count_values() - known, network.calendar(snapshots.clock_s)
+        return cls(values, raw, signals.scaled(values), calendar, coverage, unknown, follows)
+
+    def before(self, x: Floats) -> Floats:
+        """Each row's predecessor; NaN after a gap."""
+        return np.where(self.follows[:, None], np.roll(x, 1, axis=0), np.nan)
+
+    def flat(self) -> tuple[Mask, Mask]:
+        """Where a signal repeats a value other than zero, and where it is zero."""
+        zero = self.raw == 0
+        return (self.raw == self.before(self.raw)) & ~zero, zero
+
+
+@dataclass
+class Detector:
+    """Training fills in the parts in this order, each from the output of those before."""
+
+    signals: Signals
+    weights: dict[str, Floats] = field(default_factory=dict)
+    groups: dict[str, list[tuple[Ints, Gaussian]]] = field(default_factory=dict)
+    """For `grid` and `peers`: the sets of signals that are judged together."""
+    usual: dict[str, Floats] = field(default_factory=dict)
+    """Per signal, from normal snapshots: `repeat_surprise`, `zero_surprise`, and each view's `_memory` and `_tail`."""
+
+    def expected(self, inputs: Inputs) -> tuple[Floats, Floats]:
+        if not self.weights:
+            return np.zeros_like(inputs.scaled), np.ones_like(inputs.scaled)
+        missing = np.isnan(inputs.scaled)
+        return network.rebuild(np, self.weights, np.nan_to_num(inputs.scaled), missing.astype(float), inputs.calendar)
+
+    def residuals(self, inputs: Inputs) -> Floats:
+        mean, spread = self.expected(inputs)
+        return (inputs.scaled - mean) / spread
+
+    def z_scores(self, residuals: Floats) -> dict[str, Floats]:
+        views = {}
+        for view, groups in self.groups.items():
+            z = np.zeros_like(residuals)
+            for members, gaussian in groups:
+                z[:, members] = gaussian.z_scores(residuals[:, members])
+            # Weather unlike any in training raises most residuals a little, and an event raises a few a lot.
+            if len(self.signals) >= 20:
+                typical = np.minimum(np.abs(z), 3).sum(1) / np.maximum(np.isfinite(residuals).sum(1), 1)
+                z /= (typical / 0.8).clip(1, MAX_LENIENCY)[:, None]
+            views[view] = z
+        return views
+
+    def deviations(self, inputs: Inputs, z_scores: dict[str, Floats]) -> dict[str, Floats]:
+        """Every view, shaped (times, signals), before the signals' tails are evened out."""
+        views = {}
+        for view, z in z_scores.items():
+            size, memory = np.abs(z), self.usual[f"{view}_memory"]
+            growth = size - memory * inputs.before(np.where(np.isnan(inputs.raw), np.nan, size))
+            views[view], views[f"{view}_jump"] = size, np.fmax(growth, 0) / np.sqrt(1 - memory**2)
+        return views | {"flat": self._flatness(inputs)}
+
+    def _flatness(self, inputs: Inputs) -> Floats:
+        """The z-score that is as unlikely as a node's repeats and zeros over the last few snapshots."""
+        repeats, zero = inputs.flat()
+        surprise = now = repeats * self.usual["repeat_surprise"] + zero * self.usual["zero_surprise"]
+        for _ in range(FLAT_STEPS - 1):
+            surprise = now + (now > 0) * np.nan_to_num(inputs.before(surprise))
+        _, starts, node = np.unique(self.signals.node, return_index=True, return_inverse=True)
+        total, most = np.add.reduceat(surprise, starts, 1), np.maximum.reduceat(surprise, starts, 1)
+        return np.sqrt(2 * surprise * (total / np.maximum(most, 1e-9))[:, node])
+
+    def judge(self, inputs: Inputs, threshold: float, *, with_past: bool = True) -> Scores:
+        views = self.deviations(inputs, self.z_scores(self.residuals(inputs)))
+        for view in views:
+            views[view] /= self.usual[f"{view}_tail"]
+        evidence = level = np.maximum(views["grid"], views["peers"])
+        if with_past:
+            evidence = fresh = np.maximum.reduce(list(views.values()))
+            # An event that has begun goes on for as long as its signal stays nearly as far out.
+            for _ in range(HOLD_STEPS):
+                evidence = np.fmax(fresh, np.minimum(inputs.before(evidence), HOLD_GAIN * level))
+
+        constant = self.signals.constant
+        changed = np.abs(inputs.values - constant) > 1e-6 * np.abs(constant)
+        score = np.maximum(evidence.max(1), CHANGED_CONSTANT_SCORE * changed.any((1, 2)))
+        # Rounding removes the last digits, which depend on how many snapshots are multiplied at once.
+        score = np.where(inputs.coverage >= MIN_COVERAGE, score.round(4), np.nan)
+        is_anomaly = score > threshold
+
+        weight = (evidence[is_anomaly] ** 4 + views["peers"][is_anomaly] ** 4) / score[is_anomaly, None] ** 4
+        # A signal that froze or died is a cause, however much further its effects pushed other signals.
+        weight = np.where(views["flat"][is_anomaly] > 3.5, weight + 2, weight)
+        blame = 2.0 * changed[is_anomaly]
+        blame[:, self.signals.node, self.signals.feature] = weight
+        shares = blame / blame.sum((1, 2), keepdims=True)
+        return Scores(score, threshold, is_anomaly, inputs.coverage, inputs.unknown_values, shares)
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        arrays = {f"signals.{part.name}": getattr(self.signals, part.name) for part in fields(Signals)}
+        arrays |= {f"weights.{name}": x for name, x in self.weights.items()}
+        arrays |= {f"usual.{name}": x for name, x in self.usual.items()}
+        for view, groups in self.groups.items():
+            for number, (members, gaussian) in enumerate(groups):
+                parts = {"members": members, "mean": gaussian.mean, "precision": gaussian.precision}
+                arrays |= {f"{view}.{name}.{number}": x for name, x in parts.items()}
+        return {name: np.ascontiguousarray(x) for name, x in arrays.items()}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Self:
+        def under(prefix: str) -> dict[str, np.ndarray]:
+            return {name.removeprefix(prefix): x for name, x in arrays.items() if name.startswith(prefix)}
+
+        groups = {
+            view: [
+                (members, Gaussian(arrays[f"{view}.mean.{number}"], arrays[f"{view}.precision.{number}"]))
+                for number, members in under(f"{view}.members.").items()
+            ]
+            for view in ("grid", "peers")
+        }
+        return cls(Signals(**under("signals.")), under("weights."), groups, under("usual."))
+
+
+def _opened(model: TrainedModel, snapshots: Snapshots) -> tuple[Detector, Inputs]:
+    detector, settings = Detector.from_arrays(model.arrays), model.settings
+    values = snapshots.arranged(settings["nodes"], settings["features"])
+    return detector, Inputs.of(snapshots, values, detector.signals, settings["step_s"])
+
+
+def score(model: TrainedModel, snapshots: Snapshots) -> Scores:
+    """A snapshot is judged from the signals that it has, provided that it has half of them."""
+    detector, inputs = _opened(model, snapshots)
+    return detector.judge(inputs, model.settings["threshold"], with_past=model.settings["context"] > 0)
+
+
+def expected_values(model: TrainedModel, snapshots: Snapshots) -> Floats:
+    """The autoencoder's version of each snapshot, in the input's units; NaN for pairs that the model does not know."""
+    detector, inputs = _opened(model, snapshots)
+    signals = detector.signals
+    values = np.broadcast_to(signals.constant, inputs.values.shape).copy()
+    values[:, signals.node, signals.feature] = signals.unscaled(detector.expected(inputs)[0])
+    return values
+
+
+def held_out(snapshots: Snapshots) -> Mask:
+    """Every fifth day of the calendar: all seasons and weekdays, and the same days for each retraining."""
+    return snapshots.time_s // max(snapshots.step_s, 86_400) % 5 == 0

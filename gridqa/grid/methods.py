@@ -1,0 +1,72 @@
+"""One way in to both profiles. Torch is imported only for training, and for scoring under `paper`."""
+
+from types import ModuleType
+
+import numpy as np
+
+from gridqa.domain.arrays import Mask
+from gridqa.domain.errors import GridqaError
+from gridqa.domain.models import TrainedModel
+from gridqa.grid import detector
+from gridqa.grid.options import GridOptions
+from gridqa.grid.progress import Progress, silent
+from gridqa.grid.snapshots import MAX_CONTEXT, Scores, Snapshots
+
+MIN_SNAPSHOTS = 200
+_COMPARED_DAYS = 90
+
+
+def train(
+    snapshots: Snapshots, options: GridOptions, profile: str = "default", seed: int = 0, progress: Progress = silent
+) -> TrainedModel:
+    from gridqa.grid import paper, training
+
+    if len(snapshots) < MIN_SNAPSHOTS:
+        raise GridqaError(f"Training needs {MIN_SNAPSHOTS} snapshots, and there are {len(snapshots)}. Load more.")
+    return (paper if profile == "paper" else training).train(snapshots, options, seed, progress)
+
+
+def score(model: TrainedModel, snapshots: Snapshots) -> Scores:
+    """A score depends on its snapshot and the `model.settings["context"]` before it, and on nothing else."""
+    scores: Scores = _method(model).score(model, snapshots)
+    return scores
+
+
+def held_out_error(model: TrainedModel, snapshots: Snapshots) -> float:
+    """How badly a model rebuilds the held-out snapshots of the last months: 0 is perfectly, 1 no better than a median.
+
+    It is in no model's own scale, so two models can be compared. A signal that the model does not know counts as 1.
+    """
+    method = _method(model)
+    recent = snapshots.time_s > snapshots.time_s[-1] - _COMPARED_DAYS * 86_400
+    compared: Mask = method.held_out(snapshots) & recent
+    if not compared.any():
+        compared = method.held_out(snapshots)
+    start = max(int(compared.argmax()) - MAX_CONTEXT, 0)
+    snapshots, compared = snapshots.take(slice(start, None)), compared[start:]
+    nodes, features = model.settings["nodes"], model.settings["features"]
+    rebuilt = Snapshots(snapshots.time_s, nodes, features, method.expected_values(model, snapshots), {})
+
+    true = snapshots.values[compared]
+    present = np.isfinite(true).any(0)
+    true = np.where(np.isfinite(true), true, np.nan)[:, present]
+    expected = rebuilt.take(compared).arranged(snapshots.nodes, snapshots.features)[:, present]
+    plain = np.abs(true - np.nanmedian(true, 0))
+    # A high quantile rather than a mean, and a cap on each error, so that one error code does not decide.
+    usual = np.nanquantile(plain, 0.9, axis=0)
+    if not (varies := usual > 0).any():
+        return 1.0
+    error = np.where(np.isnan(expected), plain, np.abs(true - expected))
+    ours, theirs = (np.nanmean(np.minimum(x, 3 * usual)[:, varies], 0) for x in (error, plain))
+    return float((ours / theirs).mean())
+
+
+def _method(model: TrainedModel) -> ModuleType:
+    method: ModuleType = detector
+    if model.settings["method"] == "paper":
+        from gridqa.grid import paper
+
+        method = paper
+    if model.settings["format"] > method.FORMAT:
+        raise GridqaError("This grid model comes from a newer gridqa. Upgrade gridqa, or run `gridqa train`.")
+    return method

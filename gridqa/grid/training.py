@@ -1,0 +1,192 @@
+"""Two-phase training of the default detector."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from gridqa.domain.arrays import Floats, Ints, Mask
+from gridqa.domain.errors import GridqaError
+from gridqa.domain.models import TrainedModel
+from gridqa.domain.timeline import DAY_S
+from gridqa.grid import network
+from gridqa.grid.detector import CONTEXT, FORMAT, MIN_COVERAGE, Detector, Inputs, held_out
+from gridqa.grid.fitting import Curves, best_device, fit, seeded
+from gridqa.grid.gaussian import Gaussian
+from gridqa.grid.options import GridOptions
+from gridqa.grid.progress import Progress, silent
+from gridqa.grid.signals import Signals
+from gridqa.grid.snapshots import Snapshots
+from gridqa.grid.threshold import alarm_threshold, widened
+
+BATCH = 128
+MAX_GROUP = 256
+LONGEST_EVENT_S = 3 * DAY_S
+RECENT_S = 28 * DAY_S
+
+
+@dataclass(frozen=True)
+class Parts:
+    """What the detector is built with. Only the ablation leaves any out."""
+
+    autoencoder: bool = True
+    phase_2: bool = True
+    past: bool = True
+
+
+def train(
+    snapshots: Snapshots, options: GridOptions, seed: int = 0, progress: Progress = silent, parts: Parts | None = None
+) -> TrainedModel:
+    """Phase 1 learns from everything. Phase 2 starts afresh, without the events that phase 1 found."""
+    parts = parts or Parts()
+    recent, finite = snapshots.time_s > snapshots.time_s[-1] - RECENT_S, np.isfinite(snapshots.values)
+    # What has not reported for weeks has left the grid.
+    signals = Signals.learnt(np.where(finite & finite[recent].any(0), snapshots.values, np.nan))
+    inputs = Inputs.of(snapshots, snapshots.values, signals, snapshots.step_s)
+    usable, checking = inputs.coverage >= MIN_COVERAGE, held_out(snapshots)
+    if (usable & ~checking).sum() < 120 or (usable & checking).sum() < 30:
+        raise GridqaError(
+            f"Only {usable.sum()} snapshots have half of the grid's values, and training needs about 200, "
+            "over a week or more. Load more snapshots."
+        )
+    normal, curves, metrics = usable, {}, {}
+    phases = (1, 2) if parts.phase_2 else (1,)
+    for phase in phases:
+        detector, final = Detector(signals), phase == phases[-1]
+        if parts.autoencoder:
+            # The newest weeks make up a fifth of the examples at least, so that a changed grid is learnt soon.
+            repeats = np.where(recent, np.clip(round(0.25 / recent.mean()), 1, 8), 1)
+            examples = np.arange(len(snapshots)).repeat(repeats * (normal & ~checking))
+            steps = int(np.clip(len(examples) // 4, 600, 3000) * (1 if final else 0.5))
+            with seeded(seed + phase):
+                detector.weights, learnt = _fit_network(
+                    inputs, signals, examples, np.flatnonzero(normal & checking), steps, phase, progress
+                )
+            curves |= learnt.named(phase)
+            metrics[f"phase_{phase}_validation_loss"] = min(learnt.validation)
+        _fit_views(detector, inputs, normal & ~checking, normal, tail_share=0.002 if phase == 2 else 0.05)
+        score = detector.judge(inputs, np.inf, with_past=parts.past).score
+        if not final:
+            events = score > alarm_threshold(score[usable], 0.001)
+            kept = usable & ~_passing(widened(events, 1), snapshots.time_s)
+            normal = kept if min(kept[checking].sum(), kept[~checking].sum()) >= 24 else usable
+
+    threshold = round(alarm_threshold(score[usable & checking], options.false_alarm_rate), 4)
+    metrics |= {
+        "signals": len(signals),
+        "snapshots": int(usable.sum()),
+        "share_kept_for_phase_2": float(normal[usable].mean()),
+        "share_anomalous": float((score[usable] > threshold).mean()),
+        "threshold": threshold,
+    }
+    settings = {
+        "format": FORMAT,
+        "method": "default",
+        "options": options.model_dump(),
+        "nodes": snapshots.nodes,
+        "features": snapshots.features,
+        "step_s": snapshots.step_s,
+        "context": CONTEXT if parts.past else 0,
+        "threshold": threshold,
+    }
+    return TrainedModel(detector.to_arrays(), settings, seed, metrics, curves)
+
+
+def _passing(events: Mask, time_s: Ints) -> Mask:
+    """Only the events that end within days. What lasts longer is the grid's new normal."""
+    passing = events.copy()
+    for start, stop in np.flatnonzero(np.diff(widened(events, 3), prepend=False, append=False)).reshape(-1, 2):
+        if stop - start > 24 and np.median(np.diff(time_s[start:stop])) * (stop - start) > LONGEST_EVENT_S:
+            passing[start:stop] = False
+    return passing
+
+
+def _fit_network(
+    inputs: Inputs, signals: Signals, examples: Ints, checks: Ints, steps: int, phase: int, progress: Progress
+) -> tuple[dict[str, Floats], Curves]:
+    """Teach the network to rebuild snapshots in which some inputs are hidden and some are wrong."""
+    device = best_device()
+    weights = nn.ParameterDict()
+    for name, (fan_in, fan_out) in network.layer_shapes(len(signals)).items():
+        weights[f"{name}_weight"] = nn.Parameter((2 * torch.rand(fan_in, fan_out) - 1) / fan_in**0.5)
+        weights[f"{name}_bias"] = nn.Parameter(torch.zeros(fan_out))
+    weights.to(device)
+    scaled, missing, when = (
+        torch.tensor(x, dtype=torch.float32, device=device)
+        for x in (np.nan_to_num(inputs.scaled), np.isnan(inputs.scaled), inputs.calendar)
+    )
+    node, feature = (torch.tensor(x, device=device) for x in (signals.node, signals.feature))
+    nodes, features = signals.constant.shape
+
+    def chance(*shape: int) -> Tensor:
+        return torch.rand(shape, device=device)
+
+    def loss(rows: Tensor) -> Tensor:
+        true, absent = scaled[rows], missing[rows]
+        shown, hidden = true, absent
+        if weights.training:
+            by_node, by_feature = chance(len(rows), nodes)[:, node], chance(len(rows), features)[:, feature]
+            # Whole nodes take the values of another time; whole nodes and whole features are hidden.
+            shown = torch.where(by_node < 0.05, 1.5 * true.roll(1, 0), true)
+            hidden = torch.maximum(absent, (by_node > 1 - 0.5 * chance(len(rows), 1) ** 2) | (by_feature < 0.03))
+        mean, spread = network.rebuild(torch, dict(weights), shown, hidden, when[rows])
+        # Student's t with 6 degrees of freedom: an event in the training data pulls only weakly.
+        surprise = spread.log() + 3.5 * torch.log1p(((true - mean) / spread).square() / 6)
+        return (surprise * (1 - absent)).sum() / (1 - absent).sum()
+
+    epochs = -(-steps // -(-len(examples) // BATCH))
+    curves = fit(
+        weights,
+        loss,
+        torch.tensor(examples, device=device),
+        torch.tensor(checks, device=device),
+        epochs=epochs,
+        patience=epochs,
+        batch=BATCH,
+        rate=0.004,
+        anneal=True,
+        progress=lambda message: progress(f"phase {phase}, {message}"),
+    )
+    return {name: weight.detach().cpu().numpy() for name, weight in weights.items()}, curves
+
+
+def _fit_views(detector: Detector, inputs: Inputs, learning: Mask, normal: Mask, tail_share: float) -> None:
+    """Fit the Gaussians on `learning`, then measure how each signal behaves in each view on all of `normal`."""
+    signals, residuals = detector.signals, detector.residuals(inputs)
+    tamed = residuals[learning].clip(-8, 8)
+    order = _related_order(signals, tamed)
+    sets = {"grid": [order], "peers": [order[signals.feature[order] == f] for f in np.unique(signals.feature)]}
+    for view, members in sets.items():
+        groups = [group for whole in members for group in np.array_split(whole, -(-len(whole) // MAX_GROUP))]
+        detector.groups[view] = [(group, Gaussian.fitted(tamed[:, group])) for group in groups]
+
+    z_scores = detector.z_scores(residuals)
+    present = np.isfinite(inputs.raw) & normal[:, None]
+    for view, z in z_scores.items():
+        now, before = z.clip(-4, 4) * present, np.nan_to_num(inputs.before(z.clip(-4, 4)))
+        memory = (now * before).sum(0) / np.maximum((now**2).sum(0), 1e-9)
+        detector.usual[f"{view}_memory"] = memory.clip(0, 0.98)
+    for name, flat in zip(("repeat", "zero"), inputs.flat(), strict=True):
+        detector.usual[f"{name}_surprise"] = np.log((present.sum(0) + 1) / ((flat & present).sum(0) + 1))
+
+    # Some signals stray far more often than a Gaussian would. Scaling by a high quantile gives all the same say.
+    tail_share = min(max(tail_share, 8 / normal.sum()), 0.05)
+    gaussian_tail = float(torch.special.ndtri(torch.tensor(1 - tail_share / 2)))
+    counted = present | ~present.any(0)
+    for view, size in detector.deviations(inputs, z_scores).items():
+        tail = np.nanquantile(np.where(counted, size, np.nan), 1 - tail_share, axis=0) / gaussian_tail
+        detector.usual[f"{view}_tail"] = np.maximum(tail, 1 if view == "flat" else 0.8)
+
+
+def _related_order(signals: Signals, residuals: Floats) -> Ints:
+    """The signals, node by node, with related nodes close together, so that cutting them into groups loses little."""
+    nodes, starts, node = np.unique(signals.node, return_index=True, return_inverse=True)
+    if len(signals) <= MAX_GROUP or len(nodes) < 3:
+        return np.arange(len(signals))
+    from scipy.cluster.hierarchy import leaves_list, linkage
+
+    traces = np.add.reduceat(np.nan_to_num(residuals[:: -(-len(residuals) // 500)]), starts, 1).T
+    traces /= np.linalg.norm(traces, axis=1, keepdims=True) + 1e-9
+    rank = np.argsort(leaves_list(linkage(traces, "ward")))
+    return np.argsort(rank[node], kind="stable")
