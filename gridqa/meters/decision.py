@@ -87,11 +87,13 @@ def _precedence(finding: Finding) -> tuple[bool, int, int]:
 
 
 def _peak_findings(peaks: Peaks) -> list[Finding]:
-    return [
-        Finding(reason, quality, peaks.cells[(peaks.quality == quality) & (peaks.in_usual_range == usual)])
-        for quality in (Quality.SUSPECT, Quality.REPLACED)
-        for reason, usual in ((Reason.SPIKE, False), (Reason.CONTEXTUAL, True))
-    ]
+    findings = []
+    for quality in (Quality.SUSPECT, Quality.REPLACED):
+        for reason, usual in ((Reason.SPIKE, False), (Reason.CONTEXTUAL, True)):
+            these = (peaks.quality == quality) & (peaks.in_usual_range == usual)
+            repair = peaks.repair[these].astype(float)
+            findings.append(Finding(reason, quality, peaks.cells[these], repair=repair, method=Method.NEIGHBOURS))
+    return findings
 
 
 def _peak_flags(peaks: Peaks) -> list[Finding]:
@@ -118,13 +120,13 @@ def _weigh_testimony(
     for finding in statistical:
         silent = np.isnan(posterior[finding.cells])
         cause[finding.cells[~silent]] = finding.reason
-        findings.append(Finding(finding.reason, finding.quality, finding.cells[silent]))
+        findings.append(finding.only(silent))
     heard = np.flatnonzero((posterior > WITNESS_SUSPECTS) | (cause > 0))
     cause = np.where(cause[heard] > 0, cause[heard], Reason.VOLTAGE_WITNESS)
     probability, repair = posterior[heard], testimony.value.take(heard).astype(float)
     for reason in (Reason.SPIKE, Reason.CONTEXTUAL, Reason.VOLTAGE_WITNESS):
         wrong = (cause == reason) & (probability > WITNESS_SUSPECTS)
-        sure = wrong & (probability > WITNESS_REPLACES)
+        sure = wrong & (probability > WITNESS_REPLACES) & np.isfinite(repair)
         findings.append(Finding(reason, Quality.SUSPECT, heard[wrong & ~sure]))
         findings.append(Finding(reason, Quality.REPLACED, heard[sure], 1.0, repair[sure], Method.VOLTAGE_WITNESS))
     return findings, Finding(Reason.VOLTAGE_WITNESS, Quality.SUSPECT, heard, probability)

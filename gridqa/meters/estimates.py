@@ -32,13 +32,13 @@ def fill_short_holes(
     timeline = readings.timeline
     first, length = runs(np.isnan(verdict.value) & readings.expected[channel])
     row, start = np.divmod(first, len(timeline))
-    before = around(verdict.value, row, start, np.array([-1]))[0]
-    after = around(verdict.value, row, start + length, np.array([0]))[0]
+    before, after = (around(verdict.value, row, at, np.array([0]))[0] for at in (start - 1, start + length))
     longest = min(intervals_in(SHORT_HOLE_HOURS, timeline), options.max_gap_days * timeline.per_day)
     short = (length <= longest) & ~np.isnan(before + after)
     hole, position = np.repeat(np.flatnonzero(short), length[short]), positions(length[short])
-    row, start, length, before, after = (x[hole] for x in (row, start, length, before, after))
+    row, start, length = row[hole], start[hole], length[hole]
     column = start + position
+    before, after = (_edge(readings, channel, verdict, row, column, at) for at in (start - 1, start + length))
     kind = day_kind(timeline)
     usual, left, right = (
         np.nan_to_num(usual_value(profile, row, kind[at], timeline.clock_slot[at]))
@@ -49,6 +49,13 @@ def fill_short_holes(
     lowest = np.fmin(np.minimum(before, after), profile["floor"][row])
     verdict.value[row, column] = np.maximum(estimate, lowest).round(DECIMALS)
     verdict.method[row, column] = Method.NEIGHBOURS
+
+
+def _edge(readings: Readings, channel: Channel, verdict: Verdict, row: Ints, column: Ints, edge: Ints) -> Floats:
+    """The value next to a hole. Another day's spikes are left in, as finding them takes a further day's context."""
+    day = readings.timeline.day_index
+    spike = np.isin(verdict.reason[row, edge], (Reason.SPIKE, Reason.CONTEXTUAL, Reason.VOLTAGE_WITNESS))
+    return np.where(spike & (day[edge] != day[column]), readings.raw[channel][row, edge], verdict.value[row, edge])
 
 
 def _bridge(left: Floats, right: Floats, position: Ints, length: Ints, persistence: Floats) -> Floats:

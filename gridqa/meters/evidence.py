@@ -62,13 +62,14 @@ def check_power(
     raw = _measured(readings, channel)
     if channel in readings.source_estimated:
         x[readings.source_estimated[channel]] = np.nan
-    np.put(x, impossible[0].cells, np.nan)
+    uncoded = x.copy()
+    np.put(uncoded, impossible[0].cells, np.nan)
     true_zero = outage
     if channel == Channel.P and Channel.EXPORT in readings.raw:
         true_zero = outage | (readings.raw[Channel.EXPORT] > 0)
     findings = [
         *impossible,
-        *scale_errors(x, raw, profile, timeline),
+        *scale_errors(uncoded, raw, profile, timeline),
         *rules.stuck_values(raw, profile, timeline, channel),
         *rules.dropouts(x, profile, timeline, channel, true_zero),
         *rules.wrong_signs(x, raw, profile, timeline, channel),

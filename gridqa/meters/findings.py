@@ -25,6 +25,10 @@ class Finding:
     def shifted(self, cells: int) -> Self:
         return replace(self, cells=self.cells + cells)
 
+    def only(self, chosen: Mask) -> Self:
+        score, repair = (np.broadcast_to(x, self.cells.shape)[chosen] for x in (self.score, self.repair))
+        return replace(self, cells=self.cells[chosen], score=score, repair=repair)
+
 
 def graded(reason: Reason, cells: Ints, strong: Mask) -> list[Finding]:
     """Replace where the evidence is strong; elsewhere only suspect."""
@@ -44,6 +48,8 @@ class Peaks:
     in_usual_range: Mask
     """Whether the meter holds such a level at other times, so that only the context is unusual."""
     quality: Ints
+    repair: Floats
+    """The mean of the neighbours, for those that are replaced."""
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ class MeterOptions(BaseModel):
         0.004, gt=0, le=0.05, description="The share of good readings that the spike detectors may mark as suspect."
     )
     false_change_budget: float = Field(
-        0.0005, ge=0, le=0.01, description="The share of good readings that the spike detectors may replace."
+        0.0008, ge=0, le=0.01, description="The share of good readings that the spike detectors may replace."
     )
     voltage_band: float = Field(
         0.1, gt=0, le=0.3, description="Voltage further than this share from nominal is reported, and never changed."

@@ -24,9 +24,7 @@ _NUMBERS = (
     "floor",  # the daily minimum: a low one,
     "usual_floor",  # the median one,
     "high_floor",  # and a high one
-    "usual_peak",  # median of the daily maxima of levels held for two intervals
     "ceiling",  # a high daily maximum
-    "step",  # mean change from one reading to the next
     "zeros_a_day",
     "repeats_a_day",  # readings that equal the three before them
     "negative_days",  # share of days with both signs

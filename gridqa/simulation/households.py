@@ -10,6 +10,7 @@ from gridqa.domain.timeline import Timeline
 _APPLIANCES = (
     (3.0, 1.6, 2.4, 4, 0.0),  # kettle
     (2.0, 0.7, 1.4, 6, 0.2),  # microwave, toaster
+    (0.5, 2.0, 7.0, 8, 0.0),  # shower, water heater's thermostat
     (0.7, 1.0, 2.6, 40, 0.0),  # oven, hob
     (0.6, 0.4, 2.0, 55, 0.4),  # washing machine, dishwasher
     (0.2, 1.8, 2.6, 70, 0.2),  # dryer
