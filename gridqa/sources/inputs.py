@@ -23,6 +23,15 @@ HOPELESS_ROWS = 500_000
 Item = TypeVar("Item")
 
 
+class UnansweredError(GridqaError):
+    """The input can be read in more than one way, and a key of the mapping must say which."""
+
+    def __init__(self, name: str, problem: str, key: str, choices: Iterable[str]) -> None:
+        options = " or ".join(f'"{choice}"' for choice in choices)
+        super().__init__(f"In {name}, {problem}. Set {key} = {options} in the mapping.")
+        self.key, self.question = key, f"{problem[0].upper()}{problem[1:]}: {options}?"
+
+
 @dataclass(frozen=True)
 class Chunk:
     cells: dict[str, pa.Array]
@@ -62,6 +71,9 @@ class Input:
         if (column := self.find(name)) is None:
             raise GridqaError(f"{self.name} has no column {name!r}. {self.advice(key)}")
         return column
+
+    def first_chunk(self, columns: list[str]) -> Chunk | None:
+        return next((chunk for chunk in self.chunks(columns) if isinstance(chunk, Chunk)), None)
 
     def advice(self, key: str) -> str:
         shown = ", ".join(repr(column[:40]) for column in self.columns[:15]) + (", ..." if self.columns[15:] else "")

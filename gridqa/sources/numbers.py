@@ -8,9 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from gridqa.domain.arrays import Floats, Mask
-from gridqa.domain.errors import GridqaError
 from gridqa.sources.arrow import distinct, is_text, to_mask, to_numpy
-from gridqa.sources.inputs import Chunk, Input
+from gridqa.sources.inputs import Chunk, Input, UnansweredError
 
 BLANKS = frozenset(["", "-", "--", "–", "—", "na", "n/a", "#n/a", "n.a.", "nan", "null", "none", "nat", "<na>", r"\n"])
 
@@ -79,10 +78,8 @@ class NumberReader:
         if not lead and doubtful:
             lead, _ = self._weigh(item for item in self._source.chunks(self._columns) if isinstance(item, Chunk))
             if not lead:
-                raise GridqaError(
-                    f"In {self._source.name}, the comma in {doubtful!r} may mark decimals or thousands. "
-                    'Set decimal = "," or decimal = "." in the mapping.'
-                )
+                problem = f"the comma in {doubtful!r} may mark decimals or thousands"
+                raise UnansweredError(self._source.name, problem, "decimal", ",.")
         return "." if lead > 0 else "," if lead < 0 else None
 
     def _weigh(self, chunks: Iterable[Chunk]) -> tuple[int, str | None]:

@@ -1,8 +1,7 @@
 """Snapshots of a grid: a row per node and time, with any numeric features."""
 
 from collections.abc import Iterator
-from contextlib import closing
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -91,8 +90,7 @@ def _feature_columns(source: Input, mapping: Mapping, taken: set[str]) -> dict[s
     ]
     features = {}
     if others:
-        with closing(cast(Any, source.chunks(others))) as chunks:
-            first = next((chunk for chunk in chunks if isinstance(chunk, Chunk)), None)
+        first = source.first_chunk(others)
         if first is None and next(source.chunks(others), None) is None:
             return None
         numeric = [column for column in others if first is None or _holds_numbers(first.cells[column])]

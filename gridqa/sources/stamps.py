@@ -1,7 +1,6 @@
 """Columns of stamps, typed or written out, as Unix times."""
 
 import time
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -9,12 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from gridqa.domain.arrays import Ints, Mask
-from gridqa.domain.errors import GridqaError
 from gridqa.domain.timeline import DAY_S
 from gridqa.sources.arrow import as_text, distinct, distinct_values, is_text, to_mask, to_numpy
 from gridqa.sources.clocks import Localised, localise
 from gridqa.sources.dates import Stamp, parse_stamp, parse_time_of_day, possible_orders
-from gridqa.sources.inputs import Chunk, Faults, Input
+from gridqa.sources.inputs import Chunk, Faults, Input, UnansweredError
 from gridqa.sources.mapping import Mapping
 from gridqa.sources.numbers import BLANKS
 
@@ -111,12 +109,11 @@ class StampReader:
             return next(iter(orders))
         example = next(filter(possible_orders, texts))
         problem = f"{example!r} can be read in more than one way" if orders else "the dates are in more than one order"
-        choices = " or ".join(f'"{order}"' for order in sorted(orders or ("dmy", "mdy")))
-        raise GridqaError(f"In {self._source.name}, {problem}. Set date_order = {choices} in the mapping.")
+        raise UnansweredError(self._source.name, problem, "date_order", sorted(orders or ("dmy", "mdy")))
 
 
 def _common_orders(texts: Iterable[str]) -> frozenset[str]:
-    return frozenset(("dmy", "mdy", "ymd")).intersection(*filter(None, Counter(map(possible_orders, texts))))
+    return frozenset(("dmy", "mdy", "ymd")).intersection(*filter(None, set(map(possible_orders, texts))))
 
 
 def _latest_s() -> int:

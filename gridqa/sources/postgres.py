@@ -1,0 +1,150 @@
+"""Read-only access to a user's Postgres table or view."""
+
+import re
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import psycopg2
+import pyarrow as pa
+from psycopg2 import errorcodes
+from psycopg2.extensions import make_dsn, parse_dsn
+
+from gridqa.domain.errors import GridqaError
+
+TIME_TYPES = ("timestamptz", "timestamp", "date")
+NUMBER_TYPES = ("int2", "int4", "int8", "numeric")
+
+_ARROW_TYPES = (*TIME_TYPES, *NUMBER_TYPES, "float4", "float8", "text", "varchar", "bpchar", "bool")
+_BEGIN = "begin isolation level repeatable read read only"
+_SETTINGS = (
+    "set local timezone = 'UTC'",
+    "set local datestyle = 'ISO'",
+    "set local standard_conforming_strings = on",
+    "set local synchronize_seqscans = off",
+    "set local lock_timeout = '5min'",
+)
+_RELATION = """
+    select c.oid, c.relfilenode, n.nspname, c.relname
+    from pg_class c join pg_namespace n on n.oid = c.relnamespace,
+        unnest(array[n.nspname || '.' || c.relname, case when pg_table_is_visible(c.oid) then c.relname::text end]) name
+    where c.relkind in ('r', 'p', 'v', 'm', 'f') and lower(name) = lower(%(name)s)
+    order by name = %(name)s desc, name = lower(name) desc
+    limit 1
+"""
+_COLUMNS = """
+    select a.attname, coalesce(base.typname, t.typname)
+    from pg_attribute a join pg_type t on t.oid = a.atttypid left join pg_type base on base.oid = t.typbasetype
+    where a.attrelid = %(oid)s and a.attnum > 0 and not a.attisdropped
+    order by a.attnum
+"""
+
+
+def quoted(identifier: str) -> str:
+    return '"' + identifier.replace('"', '""') + '"'
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+@dataclass(frozen=True)
+class Table:
+    sql_name: str
+    file_id: int
+    """Changes when the table is truncated or made anew."""
+    types: dict[str, str]
+
+    def hashable(self, column: str) -> str:
+        return quoted(column) if self.types[column] in _ARROW_TYPES else f"{quoted(column)}::text"
+
+    def selected(self, column: str) -> str:
+        name = quoted(column)
+        if self.types[column] in TIME_TYPES:  # One infinite stamp would stop the driver.
+            return f"case when {name} >= '0001-01-01' and {name} < '10000-01-01' then {name} end"
+        return self.hashable(column)
+
+
+class SourceDatabase:
+    def __init__(self, dsn: str, connection: Any) -> None:
+        self._dsn, self._connection = dsn, connection
+        self._snapshot = ""
+        self.version: int = connection.server_version
+
+    def rows(self, sql: str, parameters: dict[str, Any] | None = None) -> list[tuple[Any, ...]]:
+        with _explained(self._dsn), self._connection.cursor() as cursor:
+            cursor.execute(sql, parameters)
+            return cursor.fetchall() if cursor.description else []
+
+    def describe(self, name: str) -> Table:
+        found = self.rows(_RELATION, {"name": name.replace('"', "")}) or self.rows(_RELATION, {"name": name})
+        if not found:
+            raise GridqaError(
+                f"The source database ({_described(self._dsn)}) has no table or view {name!r}. "
+                "Check the source's table and url; a table outside the search path needs its schema, as schema.name."
+            )
+        oid, file_id, schema, table = found[0]
+        return Table(f"{quoted(schema)}.{quoted(table)}", file_id, dict(self.rows(_COLUMNS, {"oid": oid})))
+
+    def freeze(self) -> None:
+        """From here on, `rows` and `stream` all see the database as it is now."""
+        self._snapshot = self.rows("; ".join([_BEGIN, *_SETTINGS, "select pg_export_snapshot()"]))[0][0]
+
+    def stream(self, sql: str) -> Iterator[list[pa.Array]]:
+        """The result's columns, in batches, by binary COPY on a connection of its own."""
+        import adbc_driver_manager as adbc
+        import adbc_driver_postgresql
+
+        with (
+            _explained(self._dsn, adbc.Error, OSError, pa.ArrowException),
+            adbc_driver_postgresql.connect(self._dsn) as database,
+            adbc.AdbcConnection(database) as connection,
+            adbc.AdbcStatement(connection) as statement,
+        ):
+            for command in (_BEGIN, f"set transaction snapshot {literal(self._snapshot)}", *_SETTINGS):
+                statement.set_sql_query(command)
+                statement.execute_update()
+            statement.set_sql_query(sql)
+            with pa.RecordBatchReader.from_stream(statement.execute_query()[0]) as batches:
+                for batch in batches:
+                    if len(batch):
+                        yield [getattr(column, "storage", column) for column in batch.columns]
+
+
+@contextmanager
+def connect(url: str) -> Iterator[SourceDatabase]:
+    try:
+        options = parse_dsn(re.sub(r"^postgres(ql)?\+\w+:", "postgresql:", url))
+    except psycopg2.Error:
+        options = {}
+    # A bare @ or / in a password puts part of it into the host, port or database, and so into messages.
+    if not options or "@" in options.get("host", "") + options.get("port", "") + options.get("dbname", ""):
+        raise GridqaError(
+            "A source's url must look like postgresql://user:password@host:5432/database, "
+            "with special characters percent-encoded."
+        )
+    dsn = make_dsn(**{"connect_timeout": 10, "application_name": "gridqa"} | options | {"client_encoding": "utf8"})
+    with _explained(dsn):
+        connection = psycopg2.connect(dsn)
+    with closing(connection):
+        connection.autocommit = True
+        yield SourceDatabase(dsn, connection)
+
+
+@contextmanager
+def _explained(dsn: str, *also: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except (psycopg2.Error, *also) as error:
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        if getattr(error, "pgcode", None) == errorcodes.INSUFFICIENT_PRIVILEGE:
+            cure = "Grant that role USAGE on the schema and SELECT on the table."
+        else:
+            cure = "Check that the server is up, and the source's url and table; then run again."
+        raise GridqaError(f"Cannot read the source database ({_described(dsn)}): {cause}. {cure}") from None
+
+
+def _described(dsn: str) -> str:
+    options = parse_dsn(dsn)
+    return ", ".join(f"{key} {options[key]}" for key in ("host", "port", "dbname", "user") if key in options)
