@@ -63,7 +63,7 @@ def evaluate_voltage(
     def predict(p_kw: Floats) -> Floats:
         return predict_voltage(model, feeder.meter_ids, feeder.raw | {Channel.P: p_kw})
 
-    def row(case: str, cleaning: str, p_kw: Floats, f1: float = np.nan) -> dict[str, str | float]:
+    def row(case: str, cleaning: str, p_kw: Floats, f1: float = np.nan) -> dict[str, object]:
         published = _PUBLISHED.get((case, cleaning), (np.nan,) * 3)
         return (
             {"case": case, "cleaning": cleaning, "F1": f1}
@@ -131,12 +131,13 @@ def _feeder(readings: Readings | None, seed: int) -> tuple[Readings, str]:
     if Channel.P not in readings.raw:
         raise GridqaError("The voltage experiment needs active power. Give readings with a p_kw column.")
     if Channel.V in readings.raw:
-        has_volt = np.isfinite(readings.raw[Channel.V]).any(1)
+        has_volt = np.isfinite(readings.raw[Channel.V]).sum(1) > 0
         rows = max((rows for _, rows in feeders(readings)), key=lambda rows: has_volt[rows].sum(), default=None)
         if rows is not None and has_volt[rows].sum() >= 3:
             return readings.take(rows), "your loads and voltages"
     best_read = np.sort(np.argsort(np.isnan(readings.raw[Channel.P]).sum(1), kind="stable")[:_CUSTOMERS])
-    loads = {channel: x[best_read] for channel, x in readings.raw.items() if channel != Channel.V}
+    loads = {channel: x[best_read] for channel, x in readings.raw.items()}
+    loads.pop(Channel.V, None)
     feeder = simulate_feeder(readings.timeline, loads=loads, seed=seed).readings
     return replace(feeder, meter_ids=readings.meter_ids[best_read]), "your loads, simulated voltages"
 

@@ -79,7 +79,7 @@ def draw_figures(
         injected = point.where[meter, read]
         for which, colour, label in ((~injected, _GREY, "true reading"), (injected, _RED, "injected anomaly")):
             axes.plot(time[read][which], score[which], ".", color=colour, markersize=3, label=label)
-        threshold = np.quantile(score, 1 - options.paper_contamination)
+        threshold = float(np.quantile(score, 1 - options.paper_contamination))
         axes.axhline(threshold, color="black", linestyle="--", label=f"{options.paper_contamination:.0%} contamination")
     with figure("3-point-anomalies-cleaned", "Point anomalies after cleaning") as axes:
         with_faults(axes, point)

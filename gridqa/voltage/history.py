@@ -16,6 +16,7 @@ _MOST_INTERVALS = 9000
 """More would add time and memory, and no accuracy; but large feeders get `_AMPLE_PER_COLUMN`."""
 _AMPLE_PER_COLUMN = 8
 _MOST_CELLS = 15_000_000
+_LONE_PEAK_PRIOR = 0.2
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,10 @@ def learnable(
     table[(chance >= CERTAIN) | np.isinf(table)] = np.nan
     _drop_implausible_volts(table[:, layout.volts], readings.nominal_volt[order])
 
+    active = layout.spans[Channel.P]
+    lone = _lone_peaks(values[Channel.P], intervals)[order].T
+    chance[:, active] = np.maximum(chance[:, active], _LONE_PEAK_PRIOR * lone)
+
     known = ~np.isnan(table)
     count = known.sum(0)
     keep = count >= timeline.per_day
@@ -80,7 +85,7 @@ def learnable(
     if len(table) < _INTERVALS_PER_COLUMN * keep.sum():
         keep &= ~is_reactive  # Half the slopes, for a small part of the voltage drop.
     keep &= ~is_volt | (count >= _INTERVALS_PER_COLUMN * keep.sum())
-    if (keep & is_volt).sum() < 3 or not keep[layout.spans[Channel.P]].any():
+    if (keep & is_volt).sum() < 3 or not keep[active].any():
         return None
     if not keep.all():
         layout = replace(layout, meter=meter[keep], channel=channel[keep])
@@ -90,6 +95,13 @@ def learnable(
     if usable.sum() < _INTERVALS_PER_COLUMN * table.shape[1] * 0.9:
         return None
     return history if usable.all() else history.take(usable)
+
+
+def _lone_peaks(p_kw: Floats, intervals: Ints) -> Mask:
+    """Readings far above both neighbours. Spikes that the prior misses would otherwise flatten the first fit."""
+    before, now, after = (p_kw.take(intervals + step, axis=1, mode="clip") for step in (-1, 0, 1))
+    low, high = quantiles(now.T[spread_out(len(intervals), 1000)], [0.02, 0.98])
+    return now > np.fmax(before, after) + np.maximum(0.4 * (high - low), 0.3)[:, None]
 
 
 def _drop_implausible_volts(volts: Floats, nominal_volt: Floats) -> None:

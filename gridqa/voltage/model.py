@@ -104,13 +104,16 @@ class FeederModel:
     width: Floats
     """The usual distance from the median."""
     lowest: Floats
-    """Zero for a meter that only imports; otherwise minus infinity."""
+    """The least that the true value can be: zero for a meter that only imports."""
+    highest: Floats
     reach: Floats
     """The distance from the mean beyond which a reading cannot be physical."""
     leverage: Floats
     """How the variance of a prediction grows with the squared distance from the mean."""
     service_drop: Floats
     """Volts per kW that only the meter's own voltage shows."""
+    spike_rate: Floats
+    """The share of readings that the history showed to be too high: the least prior for such an error."""
     false_high: Floats
     """How often, beyond an allowance, the voltages wrongly call a reading too high."""
     false_low: Floats

@@ -13,14 +13,17 @@ _PHYSICAL_SHARE = 0.3
 _ABSENT_VOLT_SPREAD = 30.0
 
 
-def fit(layout: Layout, table: Floats, weight: Floats, guesswork: Floats, typical: Floats) -> FeederModel:
-    """The model of a table with no gaps.
+def fit(
+    layout: Layout, table: Floats, guessed: Mask, weight: Floats, guesswork: Floats, typical: Floats
+) -> FeederModel:
+    """The model of a table whose gaps hold estimates, which may be bettered in place.
 
-    `guesswork` is, per column, the mean variance of the estimates that stand in for readings; they fit too well, so
-    it is added back. `typical` holds the rows `median`, `width` and `lowest`.
+    `guesswork` is, per column, the mean variance of those estimates; they fit too well, so it is added back.
+    `typical` holds the rows `median`, `width`, `lowest` and `highest`.
     """
     powers, volts = layout.powers, layout.volts
     weight = weight / weight.max()
+    _refill_long_absences(layout, table, guessed, weight, guesswork)
     count = weight.sum()
     mean = weight @ table / count
     centred = (table - mean) * np.sqrt(weight)[:, None]
@@ -30,16 +33,22 @@ def fit(layout: Layout, table: Floats, weight: Floats, guesswork: Floats, typica
     meters = len(slopes)
     residual = np.hstack([-slopes, np.eye(meters)])
 
-    # Both corrections are for the degrees of freedom spent: on the slopes, and on inverting the covariance.
+    # Held-out errors are larger, by the degrees of freedom spent on the slopes and on inverting the covariance.
     effective = count**2 / (weight @ weight)
     optimism = effective / max(effective - powers.stop - meters - 2, effective / 10)
-    covariance = residual @ (products / count + np.diag(guesswork)) @ residual.T * optimism
+    service_drop = _service_drop(layout, slopes)
+    # A power that was guessed along with its own voltage leaves no error in the service cable between the two.
+    guess_effect, own = residual.copy(), layout.own_volt
+    both = np.flatnonzero((service_drop > 0) & (guesswork > 0))
+    together = (guessed[:, both] & guessed[:, own[both]]).sum(0) / np.maximum(guessed[:, both].sum(0), 1)
+    guess_effect[own[both] - volts.start, both] -= together * service_drop[both]
+    covariance = (residual @ products @ residual.T / count + guess_effect * guesswork @ guess_effect.T) * optimism
     covariance += _LEAST_NOISE_VOLT**2 * np.eye(meters)
 
     spread = np.maximum(np.sqrt(products.diagonal() / count), 0.05)
     spread[volts] = _ABSENT_VOLT_SPREAD
     steepest = np.maximum(np.abs(residual).max(0), 1e-3)
-    median, width, lowest = typical
+    median, width, lowest, highest = typical
     return FeederModel(
         layout,
         balance=np.linalg.solve(np.linalg.cholesky(covariance), residual),
@@ -48,9 +57,11 @@ def fit(layout: Layout, table: Floats, weight: Floats, guesswork: Floats, typica
         median=median,
         width=width,
         lowest=lowest,
+        highest=highest,
         reach=_PHYSICAL_SHARE * np.median(mean[volts]) / steepest,
         leverage=np.concatenate([inverse.diagonal(), np.zeros(meters)]),
-        service_drop=_service_drop(layout, slopes),
+        service_drop=service_drop,
+        spike_rate=np.zeros(len(mean)),
         false_high=np.zeros(len(mean)),
         false_low=np.zeros(len(mean)),
         often_low=np.zeros(len(mean)),
@@ -68,28 +79,36 @@ def _service_drop(layout: Layout, slopes: Floats) -> Floats:
     return drop
 
 
-def first_guesses(layout: Layout, table: Floats, unknown: Mask, median: Floats) -> tuple[Floats, Floats]:
-    """The table with its unknowns filled well enough to start from, and the `guesswork` in it."""
+def first_guesses(layout: Layout, table: Floats, unknown: Mask, median: Floats) -> Floats:
+    """The table with its unknowns filled well enough to start from."""
     volts = layout.volts
     filled = np.where(unknown, median, table)
     known = ~unknown[:, volts]
     supply = (filled[:, volts] - median[volts]).sum(1) / np.maximum(known.sum(1), 1)
     filled[:, volts] += supply[:, None] * ~known
+    return filled
 
-    # Refitting mends short gaps, but would take many rounds over a meter that was absent for months.
-    guesswork = np.zeros(table.shape[1])
-    coverage = 1 - unknown.mean(0)
-    partial = coverage < min(0.9, 0.9 * np.median(coverage[volts]))
+
+def _refill_long_absences(layout: Layout, table: Floats, absent: Mask, weight: Floats, guesswork: Floats) -> None:
+    """Fill anew, in place, the voltages of meters that were away for long, by a regression on their own intervals.
+
+    Refitting mends short gaps, but months of estimates would hold such a meter to the slopes that made them.
+    """
+    coverage = 1 - absent.mean(0)
+    partial = coverage < 0.9 * np.median(coverage[layout.volts])
     partial[layout.powers] = False
-    if partial.any():
-        inputs = np.column_stack([filled[:, ~partial] - median[~partial], np.ones(len(table))])
-        all_products = inputs.T @ inputs + _RIDGE_KW2 * np.eye(inputs.shape[1])
-        for column in np.flatnonzero(partial):
-            gap = unknown[:, column]
-            target = np.where(gap, 0, filled[:, column] - median[column])
-            guess = inputs @ np.linalg.solve(all_products - inputs[gap].T @ inputs[gap], target @ inputs)
-            filled[gap, column] = guess[gap] + median[column]
-            guesswork[column] = (
-                ((guess - target)[~gap] ** 2).sum() / max((~gap).sum() - len(all_products), 1) * gap.mean()
-            )
-    return filled, guesswork
+    if not partial.any():
+        return
+    centred = table - table.mean(0)
+    inputs = np.column_stack([centred[:, ~partial], np.ones(len(table))])
+    products, counted = _RIDGE_KW2 * np.eye(inputs.shape[1]), np.zeros(len(table))
+    # In the order in which they came and went, each meter's sums are a small update of the last one's.
+    for column in sorted(np.flatnonzero(partial), key=lambda column: (absent[:, column].argmin(), coverage[column])):
+        gap, target = absent[:, column], centred[:, column]
+        own = weight * ~gap
+        changed = own != counted
+        products += inputs[changed].T * (own - counted)[changed] @ inputs[changed]
+        counted = own
+        residual = target - inputs @ np.linalg.solve(products, (target * own) @ inputs)
+        table[gap, column] -= residual[gap]
+        guesswork[column] = own @ residual**2 / max(own.sum() - len(products), 1) * gap.mean()

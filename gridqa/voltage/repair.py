@@ -10,7 +10,7 @@ import numpy as np
 from gridqa.domain.arrays import Floats, Ints, Mask
 from gridqa.domain.channels import Channel
 from gridqa.voltage.conditioning import stretches
-from gridqa.voltage.history import History, quantiles, spread_out
+from gridqa.voltage.history import History, quantiles
 from gridqa.voltage.model import FeederModel
 from gridqa.voltage.options import VoltageOptions
 from gridqa.voltage.regression import first_guesses, fit
@@ -40,7 +40,7 @@ class Repair:
         """Repairs lie on the slopes that made them, so they count only once those have `settled`."""
         weight = 1 / np.clip(np.nan_to_num(self.misfit, nan=np.inf) / 3, 1, 1000)
         weight *= _prefer_few(self.unresolved if settled else self.unresolved + self.repairs, self.table.shape[1])
-        return fit(self.history.layout, self.table, weight, self.guesswork, typical)
+        return fit(self.history.layout, self.table, self.guessed, weight, self.guesswork, typical)
 
 
 def _prefer_few(doubts: Ints, columns: int) -> Floats:
@@ -87,9 +87,11 @@ def _safe_to_undo(model: FeederModel, centred: Floats, findings: Findings, confi
 
 def fit_dirty(history: History, typical: Floats, options: VoltageOptions, refits: int) -> FeederModel:
     layout, table = history.layout, history.table
-    median, width, _ = typical
+    median, width = typical[:2]
     # Extremes would decide their own slope, and so never be found out.
-    low, high = quantiles(table[spread_out(len(table), 2000)], [0.02, 0.98])
+    # The range is that of most tenths of the history, which days of a scale error cannot stretch.
+    tenths = np.array([quantiles(part, [0.02, 0.98]) for part in np.array_split(history.thinned(2000).table, 10)])
+    low, high = quantiles(tenths[:, 0], [0.25])[0], quantiles(tenths[:, 1], [0.75])[0]
     margin = np.maximum(high - low, width)
     unknown = ~((table >= low - margin) & (table <= high + margin)) | (history.prior > _DOUBTFUL)
     doubts = (unknown & ~np.isnan(table)).sum(1)
@@ -97,8 +99,8 @@ def fit_dirty(history: History, typical: Floats, options: VoltageOptions, refits
     reactive, no_active = layout.spans[Channel.Q], np.zeros((len(table), len(layout.meter_ids)), bool)
     no_active[:, layout.meter[layout.spans[Channel.P]]] = unknown[:, layout.spans[Channel.P]]
     unknown[:, reactive] |= no_active[:, layout.meter[reactive]]
-    filled, guesswork = first_guesses(layout, table, unknown, median)
-    model = fit(layout, filled, _prefer_few(doubts, table.shape[1]), guesswork, typical)
+    filled, guesswork = first_guesses(layout, table, unknown, median), np.zeros(len(median))
+    model = fit(layout, filled, unknown, _prefer_few(doubts, len(median)), guesswork, typical)
     sample = history.thinned(max(2500, 5 * table.shape[1]))
     for _ in range(refits):
         model = repair_history(model, sample, options).refit(typical, settled=False)
@@ -106,8 +108,12 @@ def fit_dirty(history: History, typical: Floats, options: VoltageOptions, refits
 
 
 def typical_values(history: History) -> Floats:
-    """Per column: the median, the usual distance from it, and the lowest value that it can truly have."""
-    sample = history.thinned(2000)
-    bottom, low, median, high = np.nan_to_num(quantiles(sample.table, [0.005, 0.15, 0.5, 0.85]))
-    only_imports = (history.layout.channel == 0) & (bottom >= 0) & ~history.layout.exports[history.layout.meter]
-    return np.array([median, np.maximum((high - low) / 2, 0.05), np.where(only_imports, 0, -np.inf)])
+    """Per column: the median, the usual distance from it, and the lowest and highest values that it can truly have."""
+    layout, shares = history.layout, [0.005, 0.15, 0.5, 0.85, 0.995]
+    bottom, low, median, high, top = np.nan_to_num(quantiles(history.thinned(2000).table, shares))
+    lowest, highest = np.full(len(median), -np.inf), np.full(len(median), np.inf)
+    active, reactive = layout.spans[Channel.P], layout.spans[Channel.Q]
+    lowest[active][(bottom[active] >= 0) & ~layout.exports[layout.meter[active]]] = 0
+    margin = np.maximum(top - bottom, 0.5)[reactive]
+    lowest[reactive], highest[reactive] = bottom[reactive] - margin / 2, top[reactive] + margin
+    return np.array([median, np.maximum((high - low) / 2, 0.05), lowest, highest])

@@ -38,7 +38,7 @@ class Claims(NamedTuple):
     """Claims that are rival explanations of one discrepancy share the column of the one accused. Otherwise -1."""
 
     def take(self, which: Ints | Mask) -> Self:
-        return type(self)(*(array[which] for array in self))
+        return type(self)(*(np.asarray(array)[which] for array in self))
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
@@ -113,7 +113,9 @@ class Search:
             share = 1 / (np.maximum(freedom, 0) + 1)
             self.unexplained[intervals] = (left + 1) * share
             surprises = (accused & ~doubted).sum(1)
-            self.misfit[intervals] = np.where(settled, (left + 1 + _SURPRISE * surprises) * share, np.inf)
+            self.misfit[intervals] = np.where(
+                settled, (left + 1) * share + _SURPRISE * surprises * np.minimum(share, 0.05), np.inf
+            )
             settled_claims.append(placed.take(settled[claims.interval]))
             if settled.all():
                 break
@@ -122,9 +124,13 @@ class Search:
             if not turn:  # A head start: all that both power and voltage speak against.
                 likely = (log_odds > 0) & (self.prior[placed.interval, placed.column] > 0.5)
                 accused[claims.interval[likely], claims.column[likely]] = True
-            intervals, centred, absent, pull, chi_squared, doubted, accused = (
-                array[moving] for array in (intervals, centred, absent, pull, chi_squared, doubted, accused)
+            intervals, centred, pull, chi_squared = (
+                intervals[moving],
+                centred[moving],
+                pull[moving],
+                chi_squared[moving],
             )
+            absent, doubted, accused = absent[moving], doubted[moving], accused[moving]
         return settled_claims
 
     def _record(self, intervals: Ints, settled: Mask, solved: Conditioned, error: Floats, unknown: Mask) -> None:
@@ -145,11 +151,15 @@ class Search:
         # The density of true values, blurred by the noise: heavy-tailed, as loads are, and cut off below the lowest.
         width = np.sqrt(model.width[column] ** 2 + 1.5 * variance)
         density = 0.5 * width / (width**2 + (true - median) ** 2)
-        impossible = np.maximum(model.lowest[column] - true, 0) ** 2 / (variance + (_TOLERANCE * reading) ** 2)
+        beyond = np.maximum(np.maximum(model.lowest[column] - true, true - model.highest[column]), 0)
+        impossible = beyond**2 / (variance + (_TOLERANCE * reading) ** 2)
+        # Gently for active power, whose estimate is off until the interval's other errors have been found.
+        impossible = np.where(model.layout.channel[column] == 0, 5 * np.log1p(impossible / 10), impossible / 2)
         # What power alone doubts is the reading's distance from the usual, so a fault has to account for much of that.
         density *= np.minimum(4 * (claims.error**2 + variance) / ((reading - median) ** 2 + 1e-12), 1) ** 2
-        odds = prior_odds(self.prior[claims.interval, column]) * density * np.sqrt(2 * np.pi * variance)
-        return np.log(odds) - 5 * np.log1p(impossible / 10)
+        prior = np.maximum(self.prior[claims.interval, column], model.spike_rate[column] * (claims.error > 0))
+        odds = prior_odds(prior) * density * np.sqrt(2 * np.pi * variance)
+        return np.log(odds) - impossible
 
     def _discount(self, claims: Claims, noise: Floats | float = 1.0) -> Floats:
         """The share of a claim's chi-squared that stands once the model's own tolerances are allowed for."""
@@ -196,11 +206,11 @@ def _claims(solved: Conditioned, absent: Mask, accused: Mask, doubted: Mask, inf
     row, slot = np.nonzero(solved.used & accused[np.arange(len(absent))[:, None], solved.column])
     if not len(row):
         return further
-    seat, error, variance = solved.column[row, slot], solved.error[row, slot], solved.variance[row, slot]
-    sitting = Claims(row, seat, error, variance * inflation[row], seat)
+    seat = solved.column[row, slot]
+    sitting = Claims(row, seat, solved.error[row, slot], solved.variance[row, slot] * inflation[row], seat)
     pull, stiffness = solved.without(row, slot)
     # No prior makes up for explaining much less than the accused does.
-    needed = np.maximum(0.8 * error**2 / variance - 40 * inflation[row], 4 * inflation[row])
+    needed = np.maximum(0.8 * sitting.error**2 / sitting.variance - 40, 4) * inflation[row]
     pair, column = np.divmod(np.flatnonzero((pull**2 > stiffness * needed[:, None]) & free[row]), columns)
     variance = 1 / stiffness[pair, column]
     rivals = Claims(row[pair], column, pull[pair, column] * variance, variance * inflation[row[pair]], seat[pair])

@@ -104,10 +104,12 @@ def _calibrated(model: FeederModel, repair: Repair) -> FeederModel:
     high, striking, low, unconfirmed = repair.accusations / readings
     allowance = _ALLOWANCE + 1 / readings
     both_ways = np.minimum(high, striking)
-    feeder_wide = np.median(both_ways[model.layout.spans[Channel.P]]) - _ALLOWANCE
+    active = model.layout.spans[Channel.P]
+    feeder_wide = np.median(both_ways[active]) - _ALLOWANCE
     excess = np.maximum(np.maximum(both_ways - allowance, feeder_wide), 0)
     return replace(
         model,
+        spike_rate=np.where((excess == 0) & (model.layout.channel == 0), np.median(high[active]), 0),
         false_high=excess / _PEAK_SHARE,
         false_low=np.maximum(excess, unconfirmed - allowance),
         often_low=(low > allowance).astype(float),

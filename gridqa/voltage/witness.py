@@ -10,7 +10,7 @@ from gridqa.domain.models import TrainedModel
 from gridqa.domain.readings import Readings, Testimony
 from gridqa.domain.timeline import Timeline
 from gridqa.voltage.conditioning import stretches
-from gridqa.voltage.model import CERTAIN, FeederModel, Layout, measured
+from gridqa.voltage.model import CERTAIN, CHANNELS, FeederModel, Layout, measured
 from gridqa.voltage.options import VoltageOptions
 from gridqa.voltage.search import Search, prior_odds, seen_at_own_meter, unfitting_days
 
@@ -72,8 +72,11 @@ def _hear(
     odds = findings.odds / (1 + findings.odds * false_rate / prior_odds(before))
 
     own_volt = model.layout.own_volt[column] - model.layout.volts.start
+    # A wrong Q looks much like a mix of other errors, so the voltages alone never condemn one.
+    is_reactive = model.layout.channel[column] == CHANNELS.index(Channel.Q)
     doubtful = (
         (false_rate > 0)
+        | (is_reactive & (before < 0.5))
         | (findings.misfit[interval] > 1.5 * options.misfit_limit)
         | ((own_volt >= 0) & (findings.error[interval, model.layout.own_volt[column]] != 0))
         | ((error < 0) & ((model.often_low[column] > 0) | ~seen_at_own_meter(model, findings)))
@@ -93,7 +96,7 @@ def _on_a_bad_day(layout: Layout, timeline: Timeline, day: Ints, column: Ints, e
     moved = volt * timeline.hours >= 2
     # Errors both ways, or many meters too low: a clock has slipped, or voltages are no longer averaged.
     erratic = (high > 0) & (low > 0) | ((low > 0).sum(1, keepdims=True) >= max(4, meters / 10))
-    return is_volt | (moved | erratic)[day, meter] | moved.any(1)[day] & (error < 0)
+    return is_volt | (moved | erratic)[day, meter] | (moved.sum(1) > 0)[day] & (error < 0)
 
 
 def _load_of_strangers(known_rows: Ints, values: dict[Channel, Floats], interval: Ints) -> Floats | float:
