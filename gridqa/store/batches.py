@@ -5,7 +5,7 @@ from typing import Any
 
 from gridqa.domain.arrivals import Rejects
 from gridqa.store.database import Lock, Transaction
-from gridqa.store.schema import fix_zone
+from gridqa.store.schema import fix_zone, stored_zone
 
 _LONGEST_TEXT = 2000
 
@@ -15,8 +15,16 @@ def lock_ingest(tx: Transaction) -> None:
     tx.lock(Lock.INGEST)
 
 
+def try_lock_ingest(tx: Transaction) -> bool:
+    return bool(tx.scalar("select pg_try_advisory_xact_lock(%(lock)s, 0)", lock=int(Lock.INGEST)))
+
+
 def open_batch(tx: Transaction, kind: str, origin: str, *, by: str, zone: str, fingerprint: str | None = None) -> int:
     lock_ingest(tx)
+    if stored_zone(tx) is None:
+        # A first load that failed may have left a calendar in another zone. The calendar is written apart from loads.
+        with tx.db.transaction() as apart:
+            apart.execute("delete from calendar")
     fix_zone(tx, zone)
     batch_id: int = tx.scalar(
         """insert into batch_log (kind, origin, fingerprint, loaded_by)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
@@ -48,6 +49,8 @@ class Transaction:
     def __init__(self, db: "Database", connection: sqlalchemy.Connection) -> None:
         self.db = db
         self.connection = connection
+        self.exclusive = threading.Lock()
+        """For threads that share the transaction to take turns."""
 
     def execute(self, sql: str, /, **parameters: Any) -> sqlalchemy.CursorResult[Any]:
         """A dict is passed as JSON, and a list as an array."""
@@ -63,6 +66,10 @@ class Transaction:
         """Wait for an advisory lock, and hold it until this transaction ends."""
         function = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
         self.execute(f"select {function}(%(lock)s, %(key)s)", lock=int(lock), key=key)
+
+    def prefer_indexes(self) -> None:
+        """For work on known keys. A partition that is filling has no statistics, and would be scanned whole."""
+        self.execute("set local enable_seqscan = off")
 
     def copy(self, sql: str, file: Any, /, **parameters: Any) -> None:
         """Run a COPY statement from or to a file object."""
@@ -111,6 +118,17 @@ class Transaction:
         self.copy(f"copy {table_name} ({', '.join(rows.column_names)}) from stdin (format csv)", text)
 
 
+class Session:
+    """A connection that only holds locks, with no transaction left open."""
+
+    def __init__(self, connection: sqlalchemy.Connection) -> None:
+        self._connection = connection
+
+    def lock(self, lock: Lock, key: int = 0) -> None:
+        with _explained():
+            self._connection.exec_driver_sql(f"select pg_advisory_lock({int(lock)}, {int(key)})")
+
+
 class Database:
     """Holds no connection between transactions, so it can be used from threads and forked workers."""
 
@@ -149,26 +167,24 @@ class Database:
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
         """Commits when the block ends, and rolls back if it raises."""
+        with _explained(), self._connect() as connection, connection.begin():
+            connection.exec_driver_sql(_SESSION)
+            yield Transaction(self, connection)
+
+    @contextmanager
+    def session(self) -> Iterator[Session]:
+        connection = self._connect().execution_options(isolation_level="AUTOCOMMIT")
         try:
-            with self._connect() as connection, connection.begin():
-                connection.exec_driver_sql(_SESSION)
-                yield Transaction(self, connection)
-        except (sqlalchemy.exc.DBAPIError, psycopg2.Error) as error:
-            cause: Any = getattr(error, "orig", error)
-            if cause.pgcode in _CURES:
-                raise GridqaError(f"{_first_line(cause)}. {_CURES[cause.pgcode]}") from None
-            if isinstance(cause, psycopg2.OperationalError | psycopg2.InterfaceError) or cause.pgcode is None:
-                raise GridqaError(
-                    f"The database gave up: {_first_line(cause)}. Unfinished work was undone; run again."
-                ) from None
-            raise
+            yield Session(connection)
+        finally:
+            # Dropped without a word to the server, which may have gone meanwhile.
+            connection.invalidate()
+            connection.close()
 
     @contextmanager
     def session_lock(self, lock: Lock, key: int = 0) -> Iterator[None]:
-        """Wait for an advisory lock, and hold it through the block with no transaction left open."""
-        with self._connect() as connection:
-            connection.exec_driver_sql(f"select pg_advisory_lock({int(lock)}, {int(key)})")
-            connection.commit()
+        with self.session() as session:
+            session.lock(lock, key)
             yield
 
     def _connect(self) -> sqlalchemy.Connection:
@@ -179,6 +195,21 @@ class Database:
                 f"Cannot connect to {self.public_url}: {_first_line(error.orig)}. "
                 "Check that the server is up, and the host, user and password in the database URL."
             ) from None
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (sqlalchemy.exc.DBAPIError, psycopg2.Error) as error:
+        cause: Any = getattr(error, "orig", error)
+        if cause.pgcode in _CURES:
+            raise GridqaError(f"{_first_line(cause)}. {_CURES[cause.pgcode]}") from None
+        if isinstance(cause, psycopg2.OperationalError | psycopg2.InterfaceError) or cause.pgcode is None:
+            raise GridqaError(
+                f"The database gave up: {_first_line(cause)}. Unfinished work was undone; run again."
+            ) from None
+        raise
 
 
 def int_array(numbers: Any) -> str:

@@ -34,6 +34,7 @@ def prepare_months(db: Database, tables: Iterable[str], days: np.ndarray, minute
                 f"""create table {name} (like {table} including storage including defaults);
                 alter table {table} attach partition {name} for values from ('{month}') to ('{next_month(month)}')"""
             )
+            _skip_array_statistics(tx, name)
         if absent := _absent_months(tx, months, minutes):
             for month in absent:
                 _fill_calendar(tx, Timeline(month, next_month(month) - timedelta(days=1), minutes, zone))
@@ -68,3 +69,22 @@ def _fill_calendar(tx: Transaction, timeline: Timeline) -> None:
         midnights=timeline.midnights_s[:-1].tolist(),
         lengths=np.diff(timeline.day_offsets).tolist(),
     )
+
+
+def _skip_array_statistics(tx: Transaction, partition: str) -> None:
+    """No query filters on the arrays, and analysing their elements costs more than writing them."""
+    sql = """select attname from pg_attribute join pg_type t on t.oid = atttypid
+        where attrelid = %(name)s::regclass and t.typcategory = 'A'"""
+    if columns := [f"alter {row.attname} set statistics 0" for row in tx.rows(sql, name=partition)]:
+        tx.execute(f"alter table {partition} {', '.join(columns)}")
+
+
+def refresh_statistics(db: Database) -> None:
+    """Autovacuum never analyses a partitioned table itself, and the views' plans depend on it."""
+    with db.transaction() as tx:
+        tx.execute(
+            """set local default_statistics_target = 10;
+            analyze (skip_locked) meter_list, series, raw_days (day, series_id, batch_id),
+                clean_days (day, series_id, batch_id, reach_to), voltage_days (day, series_id),
+                event_pieces (day, series_id, start_ts, starts_day, ends_day)"""
+        )

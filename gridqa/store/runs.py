@@ -1,12 +1,10 @@
 """The record of each run and each training."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import date
 from importlib.metadata import version
 from typing import Any
 
-from gridqa.store.database import Database, Lock, Transaction
+from gridqa.store.database import Lock, Session, Transaction
 
 
 def open_run(
@@ -30,13 +28,10 @@ def open_run(
     return run_id
 
 
-@contextmanager
-def attending(db: Database, run_id: int) -> Iterator[None]:
-    """Hold the run's lock, so that others can tell a live run from one that was killed."""
-    with db.session_lock(Lock.RUN, run_id):
-        with db.transaction() as tx:
-            tx.execute("update run_log set attended = true where run_id = %(run)s", run=run_id)
-        yield
+def attend(tx: Transaction, session: Session, run_id: int) -> None:
+    """Hold the run's lock for as long as the session lives, so that a killed run can be told from a live one."""
+    session.lock(Lock.RUN, run_id)
+    tx.execute("update run_log set attended = true where run_id = %(run)s", run=run_id)
 
 
 def note_interrupted(tx: Transaction) -> None:

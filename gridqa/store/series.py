@@ -9,6 +9,7 @@ import numpy as np
 from gridqa.domain.arrays import Ints
 from gridqa.domain.channels import Channel
 from gridqa.domain.errors import GridqaError
+from gridqa.store.binary import read_rows
 from gridqa.store.database import Transaction, int_array
 
 if TYPE_CHECKING:
@@ -86,12 +87,14 @@ def widen_series(tx: Transaction, series_ids: Ints, first_s: Ints, last_s: Ints,
         from unnest(%(ids)s::int[], %(first)s::bigint[], %(last)s::bigint[]) new (series_id, first_s, last_s)
         where s.series_id = new.series_id and s.series_id between %(lowest)s and %(highest)s
             and (first_ts is null or first_ts > to_timestamp(first_s) or last_ts < to_timestamp(last_s));
-        update horizon set reported_until = greatest(reported_until, to_timestamp(%(until)s))""",
+        update horizon set reported_from = least(reported_from, to_timestamp(%(since)s)),
+            reported_until = greatest(reported_until, to_timestamp(%(until)s))""",
         ids=int_array(series_ids),
         first=int_array(first_s),
         last=int_array(last_s),
         lowest=int(series_ids.min()),
         highest=int(series_ids.max()),
+        since=int(first_s.min()),
         until=int(last_s.max()) + 60 * minutes,
     )
 
@@ -125,13 +128,12 @@ def describe_meters(tx: Transaction, meters: "pa.Table") -> tuple[list[int], lis
 def add_awaited_series(tx: Transaction) -> None:
     """Give a meter that is due but has never reported a power series, so that its silence shows."""
     tx.execute(
-        """with awaited as (
-            select meter_key from meter_list m
-            where active_from is not null and not exists (select from series s where s.meter_key = m.meter_key)
-        ), added as (
+        """with added as (
             insert into series (meter_key, channel, minutes)
-            select meter_key, 'p_kw', (select mode() within group (order by minutes) from series)
-            from awaited where exists (select from series) returning meter_key, series_id
+            select meter_key, 'p_kw', (select mode() within group (order by minutes) from series) from meter_list m
+            where active_from is not null and not exists (select from series s where s.meter_key = m.meter_key)
+                and exists (select from series)
+            returning meter_key, series_id
         )
         insert into arrivals
         select series_id, active_from::date - 1, active_from::date + 1 from added join meter_list using (meter_key)"""
@@ -139,10 +141,9 @@ def add_awaited_series(tx: Transaction) -> None:
 
 
 def _integers(tx: Transaction, sql: str, names: list[str], /, **parameters: object) -> dict[str, Ints]:
-    import pyarrow as pa
-
-    table = tx.read(sql, dict.fromkeys(names, pa.int64()), **parameters)
-    return {name: table[name].to_numpy().copy() for name in names}
+    columns = ", ".join(f"{name}::bigint" for name in names)
+    sql = f"with found ({', '.join(names)}) as ({sql}) select {columns} from found"
+    return read_rows(tx, sql, dict.fromkeys(names, np.dtype("i8")), **parameters)
 
 
 def _json(meter_ids: Sequence[str] | np.ndarray) -> str:

@@ -160,13 +160,18 @@ create table pending (meter_key integer not null, first_day date not null, last_
 create index on pending (meter_key);
 
 -- Readings are due up to `reported_until`, and on the days that a run named.
-create table horizon (only_row boolean primary key default true check (only_row), reported_until timestamptz);
+create table horizon (
+    only_row boolean primary key default true check (only_row),
+    reported_from timestamptz,
+    reported_until timestamptz
+);
 insert into horizon default values;
 create table named_days (day date primary key);
 
 -- Apart from `horizon`, so that planning never waits for a long ingest.
 create table planning (
     only_row boolean primary key default true check (only_row),
+    planned_from timestamptz,
     planned_until timestamptz,
     history_until date
 );
@@ -183,3 +188,6 @@ create table run_shards (
     summary jsonb,
     primary key (run_id, shard)
 );
+
+-- Whole days that passed the input checks. Late readings for them need not pass again.
+create table accepted_days (day date primary key, meters_reporting integer not null);

@@ -1,0 +1,3 @@
+from gridqa.cli.main import main
+
+main()

@@ -1,0 +1,151 @@
+"""Rules and detectors, then the voltage witness, then the decision, then estimates for long holes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import date
+
+import numpy as np
+
+from gridqa.cleaning.long_holes import History, Reach, estimate_long_holes
+from gridqa.domain.arrays import Floats, Ints, Mask
+from gridqa.domain.channels import Channel
+from gridqa.domain.labels import Method
+from gridqa.domain.models import TrainedModel
+from gridqa.domain.readings import NO_FEEDER, Readings, Testimony, Verdict
+from gridqa.meters.decision import decide
+from gridqa.meters.evidence import gather_evidence
+from gridqa.meters.options import MeterOptions
+from gridqa.meters.profiles import fit_profiles
+from gridqa.voltage.options import VoltageOptions
+from gridqa.voltage.prediction import predict_voltage
+from gridqa.voltage.witness import testify
+
+
+@dataclass(frozen=True)
+class Models:
+    detector: TrainedModel | None
+    profiles: dict[Channel, np.ndarray]
+    voltage: dict[int, TrainedModel] = field(default_factory=dict)
+    """By the numbers in `Readings.feeder`."""
+
+
+@dataclass(frozen=True)
+class Cleaned:
+    verdicts: dict[Channel, Verdict]
+    reach: dict[Channel, Reach]
+    model_fits: Mask
+    """Per meter and day: whether its feeder's voltage model could be trusted."""
+
+
+def clean(
+    readings: Readings,
+    models: Models,
+    meter_options: MeterOptions,
+    voltage_options: VoltageOptions,
+    *,
+    days: tuple[date, date] | None = None,
+    history: History | None = None,
+) -> Cleaned:
+    """Judge every reading. Only `days` are finished; the others are context.
+
+    `history` supplies more days for the meters that have long holes. Without it, `readings` is all there is.
+    """
+    evidence = gather_evidence(readings, models.profiles, models.detector, meter_options)
+    prior = {channel: found.fault_probability for channel, found in evidence.items()}
+    testimony, model_fits = _hear_witnesses(readings, prior, models.voltage, voltage_options)
+    verdicts = decide(readings, evidence, testimony, meter_options)
+    del evidence, prior, testimony
+    days = days or (readings.timeline.first_day, readings.timeline.last_day)
+    reach = estimate_long_holes(readings, verdicts, models.profiles, models.detector, meter_options, days, history)
+    return Cleaned(verdicts, reach, model_fits)
+
+
+def predict_voltages(readings: Readings, values: dict[Channel, Floats], models: dict[int, TrainedModel]) -> Floats:
+    """Every meter's voltage from `values`, raw or cleaned; NaN on feeders without a model."""
+    predicted = np.full((len(readings.meter_ids), len(readings.timeline)), np.nan)
+    for feeder, rows in feeders(readings):
+        if feeder in models:
+            own = {channel: x[rows] for channel, x in values.items()}
+            predicted[rows] = predict_voltage(models[feeder], readings.meter_ids[rows], own).round(3)
+    return predicted
+
+
+def cleaned_values(readings: Readings, verdicts: dict[Channel, Verdict]) -> dict[Channel, Floats]:
+    """The input for predicting voltage. An estimated voltage is left out: the model would take it for a measurement."""
+    values = {channel: np.where(readings.expected[channel], x.value, np.nan) for channel, x in verdicts.items()}
+    if volts := verdicts.get(Channel.V):
+        values[Channel.V][(volts.method != Method.NONE) & (volts.method != Method.RESCALED)] = np.nan
+    return values
+
+
+def fault_priors(readings: Readings, models: Models, options: MeterOptions) -> dict[Channel, Floats]:
+    """What power alone says of each reading, which is where a voltage model's training starts."""
+    evidence = gather_evidence(readings, models.profiles, models.detector, options)
+    return {channel: found.fault_probability for channel, found in evidence.items()}
+
+
+def feeders(readings: Readings) -> Iterator[tuple[int, Ints]]:
+    """Each feeder's number and rows."""
+    order = np.argsort(readings.feeder, kind="stable")
+    numbers, starts = np.unique(readings.feeder[order], return_index=True)
+    for number, rows in zip(numbers.tolist(), np.split(order, starts[1:]), strict=True):
+        if number != NO_FEEDER:
+            yield number, rows
+
+
+def train_in_memory(
+    readings: Readings, meter_options: MeterOptions, voltage_options: VoltageOptions, seed: int = 0
+) -> Models:
+    """Every model that these readings are enough for."""
+    from gridqa.meters.training import SAMPLE_READINGS, train_detector
+    from gridqa.voltage.training import train_voltage_model
+
+    profiles = fit_profiles(readings)
+    learnable = np.flatnonzero(np.any([is_usable(profile) for profile in profiles.values()], axis=0))
+    if not len(learnable):
+        return Models(None, profiles)
+    count = max(SAMPLE_READINGS // (len(readings.timeline) * len(readings.raw)), 1)
+    sample = np.sort(np.random.default_rng(seed).permutation(learnable)[:count])
+    models = Models(train_detector([readings.take(sample)], meter_options, seed), profiles)
+    if Channel.V in readings.raw and (readings.feeder != NO_FEEDER).any():
+        prior = fault_priors(readings, models, meter_options)
+        for feeder, rows in feeders(readings):
+            own = {channel: x[rows] for channel, x in prior.items()}
+            if model := train_voltage_model(readings.take(rows), own, voltage_options, seed):
+                models.voltage[feeder] = model
+    return models
+
+
+def clean_in_memory(
+    readings: Readings, meter_options: MeterOptions, voltage_options: VoltageOptions | None = None, seed: int = 0
+) -> dict[Channel, Verdict]:
+    """Train on the readings and clean them, as a first run on an empty database does."""
+    voltage_options = voltage_options or VoltageOptions()
+    models = train_in_memory(readings, meter_options, voltage_options, seed)
+    return clean(readings, models, meter_options, voltage_options).verdicts
+
+
+def is_usable(profiles: np.ndarray) -> Mask:
+    """Per meter: whether its history was enough for a profile."""
+    usable: Mask = ~np.isnan(profiles).all(1)
+    return usable
+
+
+def _hear_witnesses(
+    readings: Readings, prior: dict[Channel, Floats], models: dict[int, TrainedModel], options: VoltageOptions
+) -> tuple[dict[Channel, Testimony], Mask]:
+    shape = (len(readings.meter_ids), len(readings.timeline))
+    testimony: dict[Channel, Testimony] = {}
+    model_fits = np.ones((shape[0], len(readings.timeline.days)), bool)
+    for feeder, rows in feeders(readings) if models else ():
+        if feeder not in models:
+            continue
+        own = {channel: x[rows] for channel, x in prior.items()}
+        witness = testify(models[feeder], readings.take(rows), own, options)
+        model_fits[rows] = witness.trusted
+        for channel, said in witness.testimony.items():
+            if channel not in testimony:
+                testimony[channel] = Testimony(np.full(shape, np.nan), np.full(shape, np.nan))
+            testimony[channel].fault_probability[rows] = said.fault_probability
+            testimony[channel].value[rows] = said.value
+    return testimony, model_fits

@@ -1,0 +1,89 @@
+"""What the commands share: the context, the progress display, and reading days and stamps."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import date, datetime
+from typing import TYPE_CHECKING, Annotated, Any
+from zoneinfo import ZoneInfo
+
+import typer
+
+from gridqa.domain.errors import GridqaError
+
+if TYPE_CHECKING:
+    from gridqa.jobs.context import Advance, Context
+
+
+def parse_day(text: str) -> date:
+    try:
+        return date.fromisoformat(text)
+    except ValueError:
+        raise typer.BadParameter(f"{text!r} is not a day. Write it as 2026-03-29.") from None
+
+
+FirstDay = Annotated[date | None, typer.Option("--from", parser=parse_day, metavar="DAY", help="The first day.")]
+LastDay = Annotated[date | None, typer.Option("--to", parser=parse_day, metavar="DAY", help="The last day, included.")]
+
+
+def parse_stamp(text: str, zone: str) -> datetime:
+    """A stamp without an offset is local, and is refused where a clock change leaves that unclear."""
+    try:
+        stamp = datetime.fromisoformat(text)
+    except ValueError:
+        raise GridqaError(f"{text!r} is not a time. Write it as 2026-03-29T14:30, or 2026-03-29T14:30+02:00.") from None
+    if not 1900 <= stamp.year <= 2999:
+        raise GridqaError(f"{text} is out of range. Give a year from 1900 to 2999.")
+    if stamp.tzinfo is None:
+        stamp = stamp.replace(tzinfo=ZoneInfo(zone))
+        if stamp.utcoffset() != stamp.replace(fold=1).utcoffset():
+            raise GridqaError(f"The clocks changed at {text} in {zone}. Add the offset: {stamp.isoformat()}, say.")
+    return stamp.astimezone(ZoneInfo("UTC"))
+
+
+def connect(**overrides: Any) -> "Context":
+    from gridqa.jobs.context import open_context
+    from gridqa.settings import load_settings
+
+    return open_context(load_settings(**overrides), show_progress)
+
+
+@contextmanager
+def show_progress(description: str, total: float | None) -> Iterator["Advance"]:
+    """A bar on a terminal; in a log, one line for the step and one for each tenth of it."""
+    if not sys.stderr.isatty():
+        print(f"{description}...", file=sys.stderr, flush=True)
+        done = 0.0
+
+        def log_tenths(amount: float) -> None:
+            nonlocal done
+            done += amount
+            if total and total >= 10 and 10 * done // total > 10 * (done - amount) // total:
+                print(f"{description}: {done:,.0f} of {total:,.0f}", file=sys.stderr, flush=True)
+
+        yield log_tenths
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
+        task = progress.add_task(description, total=total)
+        yield lambda amount: progress.advance(task, amount)
+
+
+def printable(value: object) -> str:
+    """Users' text with any control characters spelt out, so that it cannot drive the terminal."""
+    text = "" if value is None else str(value)
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "") -> None:
+    lines = [list(header), *([printable(cell) for cell in row] for row in rows)]
+    widths = [max(len(line[column]) for line in lines) for column in range(len(header))]
+    for line in lines:
+        print(indent + "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
+def counted(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items())

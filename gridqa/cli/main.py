@@ -1,0 +1,58 @@
+"""The `gridqa` command."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from gridqa.cli import audit, database, ingest, inspect, models, running
+from gridqa.domain.errors import GridqaError
+
+app = typer.Typer(
+    help="Data quality for smart-meter readings and grid snapshots. New here? Try `gridqa demo`.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+for command in (
+    ingest.ingest,
+    inspect.inspect,
+    running.run,
+    running.train,
+    running.status,
+    running.release,
+    audit.explain,
+    audit.override,
+):
+    app.command()(command)
+app.add_typer(models.app, name="models")
+app.add_typer(database.app, name="db")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"gridqa {version('gridqa')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    # gridqa gives each core a process of its own; idle BLAS threads would only spin against them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        app(prog_name="gridqa")
+    except GridqaError as error:
+        sys.exit(f"gridqa: {error}")
+    except OSError as error:
+        sys.exit(f"gridqa: {error.strerror or error}" + (f": {error.filename}" if error.filename else ""))

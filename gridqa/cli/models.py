@@ -1,0 +1,56 @@
+"""`gridqa models`."""
+
+from typing import Annotated
+
+import typer
+
+from gridqa.cli.common import connect, print_table
+
+app = typer.Typer(help="List the models, activate one, or roll one back.")
+
+ModelId = Annotated[int, typer.Argument(metavar="ID", min=1, max=2**31 - 1)]
+_APPLIES = "It applies to what is processed from now on; `gridqa run --from DAY` computes earlier days again."
+
+
+@app.callback(invoke_without_command=True)
+def list_models(
+    invocation: typer.Context,
+    everything: Annotated[bool, typer.Option("--all", help="Also those that are not active.")] = False,
+    kind: Annotated[str | None, typer.Option(help="meters, voltage or grid.")] = None,
+    scope: Annotated[str | None, typer.Option(help="A feeder or a grid.")] = None,
+) -> None:
+    if invocation.invoked_subcommand:
+        return
+    from gridqa.store import overview
+
+    with connect().db.transaction() as tx:
+        found = overview.list_models(tx, only_active=not everything, kind=kind, scope=scope)
+    if not found:
+        print("There are no such models. `gridqa train` makes them.")
+        return
+    print_table(
+        ["id", "kind", "scope", "profile", "version", "active", "learnt from", "note"],
+        [(*x[:5], "yes" if x.is_active else "", f"{x.first_day} to {x.last_day}", x.note) for x in found],
+    )
+
+
+@app.command()
+def activate(model_id: ModelId, reason: Annotated[str, typer.Option(help="Why.")] = "chosen by hand") -> None:
+    """Use this model in place of the active one of its kind and scope."""
+    from gridqa.store import registry
+
+    context = connect()
+    with context.db.transaction() as tx:
+        registry.activate(tx, model_id, by=context.actor, why=reason)
+    print(f"Model {model_id} is now active. {_APPLIES}")
+
+
+@app.command()
+def rollback(model_id: ModelId) -> None:
+    """Return from this active model to the one that was active before it."""
+    from gridqa.store import registry
+
+    context = connect()
+    with context.db.transaction() as tx:
+        earlier = registry.roll_back(tx, model_id, by=context.actor)
+    print(f"Model {earlier} is active again. {_APPLIES}")

@@ -1,0 +1,134 @@
+"""`gridqa run`, `train`, `status` and `release`."""
+
+import time
+from collections import Counter
+from datetime import date
+from typing import TYPE_CHECKING, Annotated
+from zoneinfo import ZoneInfo
+
+import typer
+
+from gridqa.cli.common import FirstDay, LastDay, connect, counted, parse_day, print_table, printable
+from gridqa.cli.ingest import print_loaded
+
+if TYPE_CHECKING:
+    from gridqa.jobs.meter_training import Trained
+    from gridqa.jobs.run import RunSummary
+
+_QUALITIES = ("valid", "suspect", "replaced", "estimated", "missing", "verified", "edited")
+_LISTED_MODELS = 10
+
+
+def run(first_day: FirstDay = None, last_day: LastDay = None) -> None:
+    """Pull, clean, predict and score all that is new or changed.
+
+    --to stops at that day. --from computes the days from there again, with today's models and settings.
+    """
+    from gridqa.jobs.run import run
+
+    began = time.perf_counter()
+    print_run(run(connect(), first_day, last_day), time.perf_counter() - began)
+
+
+def print_run(summary: "RunSummary", seconds: float) -> None:
+    counts = summary.counts
+    for loaded in summary.pulled:
+        print_loaded(loaded)
+    _print_trained(summary.trained)
+    if counts.get("intervals"):
+        qualities = {name: counts[name] for name in _QUALITIES if name in counts}
+        print(f"Published {counts['intervals']:,} intervals: {counted(qualities)}.")
+    elif counts.get("shards"):
+        print("The days came out as they were published.")
+    if counts.get("snapshots_scored"):
+        print(f"Scored {counts['snapshots_scored']:,} grid snapshots: {counts.get('anomalies', 0):,} anomalous.")
+    elif not counts.get("shards"):
+        print("Nothing to do.")
+    if counts.get("grids_waiting"):
+        print(f"{counts['grids_waiting']} grid(s) wait for enough snapshots to train on.")
+    if counts.get("warnings"):
+        print(f"{counts['warnings']:,} check(s) gave a warning; see gridqa.check_results.")
+    print(f"Run {summary.run_id} took {seconds:.1f} s.")
+
+
+def train(last_day: LastDay = None) -> None:
+    """Retrain every model that there is data for. A new one takes over only if it is no worse."""
+    from gridqa.jobs.train import train
+
+    trained = train(connect(), last_day)
+    _print_trained(trained)
+    if not trained:
+        print("There is too little data to train on: meters need a week of readings, and grids more.")
+
+
+def _print_trained(trained: "list[Trained]") -> None:
+    for one in trained[:_LISTED_MODELS]:
+        outcome = "is now active" if one.took_over else "did not take over"
+        print(f"Model {one.model_id} ({one.kind}, {printable(one.scope)}) {outcome}: {one.note}.")
+    if rest := Counter("took over" if one.took_over else "did not" for one in trained[_LISTED_MODELS:]):
+        print(f"Of {rest.total():,} more models, {counted(rest)}; see `gridqa models`.")
+
+
+def status() -> None:
+    """Show runs, pending days, models and failed checks."""
+    from gridqa.jobs.status import read_status
+
+    context = connect()
+    found, zone = read_status(context), ZoneInfo(context.zone)
+    print(f"Database  {context.db.public_url}")
+    if found.newest_reading:
+        print(f"Readings  {found.meters:,} meters, until {found.newest_reading.astimezone(zone):%Y-%m-%d %H:%M} {zone}")
+    else:
+        print("Readings  none yet; load some with `gridqa ingest readings FILE`")
+    print(f"Pending   {_day_ranges(found.pending_days) or 'nothing'}")
+    if found.pending_grid_days:
+        waiting = [f"{x.grid_id} ({x.first_day} to {x.last_day})" for x in found.pending_grid_days]
+        print(f"Grids     {len(waiting)} pending: {printable(', '.join(waiting[:5]))}")
+    if found.drifted:
+        print(f"Drift     {printable(', '.join(found.drifted[:10]))}; `gridqa train` retrains")
+    if found.runs:
+        print("\nRuns")
+        rows = [
+            (
+                x.run_id,
+                x.kind,
+                x.state,
+                f"{x.started_at.astimezone(zone):%Y-%m-%d %H:%M}",
+                f"{x.intervals or 0:,}",
+                x.error,
+            )
+            for x in found.runs
+        ]
+        print_table(["id", "kind", "state", "started", "intervals", ""], rows, "  ")
+    if found.models:
+        print("\nActive models")
+        print_table(["kind", "profile", "count", "oldest learnt until"], found.models, "  ")
+    if found.failed_checks:
+        print("\nFailed checks")
+        rows = [
+            (x.day, x.check_name, "HELD BACK" if x.is_holding else x.severity, x.run_id, x.detail, "")
+            for x in found.failed_checks
+        ]
+        print_table(["day", "check", "outcome", "run", "detail", ""], rows, "  ")
+
+
+def release(
+    days: Annotated[list[date], typer.Argument(parser=parse_day, metavar="DAY...")],
+    reason: Annotated[str, typer.Option(help="Why the day may be published as it is.")],
+) -> None:
+    """Let the next run publish days that a critical check holds back."""
+    from gridqa.jobs.status import release_days
+
+    release_days(connect(), days, reason)
+    print(f"Released {_day_ranges(sorted(set(days)))}. The next run publishes it.")
+
+
+def _day_ranges(days: list[date]) -> str:
+    ranges: list[list[date]] = []
+    for day in days:
+        if ranges and (day - ranges[-1][1]).days == 1:
+            ranges[-1][1] = day
+        else:
+            ranges.append([day, day])
+    listed = [str(first) if first == last else f"{first} to {last}" for first, last in ranges]
+    return ", ".join(listed if len(listed) <= 6 else [*listed[:3], "...", *listed[-2:]])

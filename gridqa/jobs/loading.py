@@ -1,0 +1,62 @@
+"""Loading blocks of readings, and the models that go with them."""
+
+from datetime import date, timedelta
+from functools import lru_cache
+
+from gridqa.cleaning.pipeline import Models
+from gridqa.domain.holidays import public_holidays
+from gridqa.domain.timeline import Timeline, local_day
+from gridqa.jobs.context import Context
+from gridqa.meters.profiles import profile_width
+from gridqa.store import registry
+from gridqa.store.blocks import Block, SeriesList, read_block
+from gridqa.store.database import Transaction
+from gridqa.store.horizon import Horizon, read_horizon
+from gridqa.store.profiles import read_profiles
+from gridqa.store.registry import StoredModel
+from gridqa.store.series import NEVER_S
+
+
+def horizon_of(context: Context, tx: Transaction) -> Horizon | None:
+    return read_horizon(tx, context.zone, context.settings.silent_days)
+
+
+def due_days(series: SeriesList, horizon: Horizon, first_day: date, last_day: date) -> tuple[date, date]:
+    """The range without the days at its ends on which none of these series can be due."""
+    starts_s = [*series.first_s[series.first_s != NEVER_S], *series.active_from_s[series.active_from_s != NEVER_S]]
+    earliest = local_day(max(min(starts_s, default=horizon.from_s), horizon.from_s), horizon.zone)
+    first_day = min(max(first_day, earliest), last_day)
+    return first_day, max(min(last_day, horizon.last_day), first_day)
+
+
+def load_block(
+    context: Context, tx: Transaction, series: SeriesList, horizon: Horizon, minutes: int, days: tuple[date, date]
+) -> Block:
+    return read_block(tx, series, _timeline(*days, minutes, context.zone, context.settings.holidays), horizon)
+
+
+def with_margin(days: tuple[date, date], margin_days: int) -> tuple[date, date]:
+    return days[0] - timedelta(days=margin_days), days[1] + timedelta(days=margin_days)
+
+
+def meter_models(tx: Transaction, block: Block, stored: StoredModel | None) -> Models:
+    """That version of the meter model, with its profiles of the block's meters."""
+    width = profile_width(block.readings.timeline)
+    model_id = stored.model_id if stored else 0
+    profiles = {channel: read_profiles(tx, model_id, ids, width) for channel, ids in block.series_ids.items()}
+    return Models(stored.model if stored else None, profiles)
+
+
+def voltage_models(tx: Transaction, block: Block) -> dict[int, StoredModel]:
+    """The active models of the block's feeders that were trained at its interval length, by feeder number."""
+    active = registry.active_models(tx, "voltage", block.feeder_ids) if block.feeder_ids else {}
+    return {
+        number: active[feeder]
+        for number, feeder in enumerate(block.feeder_ids)
+        if feeder in active and active[feeder].model.settings["minutes"] == block.readings.timeline.minutes
+    }
+
+
+@lru_cache(16)
+def _timeline(first_day: date, last_day: date, minutes: int, zone: str, region: str | None) -> Timeline:
+    return Timeline(first_day, last_day, minutes, zone, public_holidays(region, first_day, last_day))

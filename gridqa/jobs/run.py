@@ -1,0 +1,103 @@
+"""A run: pull, train what is missing, plan, clean each shard, score the grids, and finish.
+
+`run` does it all on one machine. The DAGs call the same steps as tasks.
+"""
+
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, timedelta
+from functools import partial
+
+from gridqa.domain.errors import GridqaError
+from gridqa.jobs.context import Context
+from gridqa.jobs.ingest import Loaded, pull_sources
+from gridqa.jobs.meter_training import Trained
+from gridqa.jobs.planning import plan_run
+from gridqa.jobs.recording import note_faults, raise_faults, recorded
+from gridqa.jobs.shard import clean_shard
+from gridqa.jobs.train import train_missing
+from gridqa.jobs.workers import in_workers
+from gridqa.store import checks, grid_list, runs, shards
+from gridqa.store.days import refresh_statistics
+
+_EARLIEST_DAY = date(1990, 1, 1)
+_WORTH_ANALYSING = 20_000
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    run_id: int
+    counts: dict[str, int]
+    pulled: list[Loaded] = field(default_factory=list)
+    trained: list[Trained] = field(default_factory=list)
+
+
+def run(context: Context, first_day: date | None = None, last_day: date | None = None) -> RunSummary:
+    """With no days: all that is new or changed. A last day stops there; a first day also recomputes from there."""
+    check_days(first_day, last_day)
+    with recorded(context, "run", first_day, last_day) as run_id:
+        pulled = pull_sources(context)
+        trained = train_missing(context, run_id)
+        with context.progress("Checking the input", None):
+            numbers = plan_run(context, run_id)
+        if numbers:
+            # Loaded before the workers fork, so that it is loaded once.
+            import gridqa.expectations.suites  # noqa: F401
+        in_workers(context, "Cleaning", partial(clean_shard, context, run_id), numbers)
+        score_grids(context, run_id)
+        return RunSummary(run_id, finish_run(context, run_id), pulled, trained)
+
+
+def check_days(first_day: date | None, last_day: date | None) -> None:
+    tomorrow = datetime.now(UTC).date() + timedelta(days=1)
+    for day in filter(None, (first_day, last_day)):
+        if not _EARLIEST_DAY <= day <= tomorrow:
+            raise GridqaError(f"{day} cannot have readings. Name a day from {_EARLIEST_DAY} to {tomorrow}.")
+    if first_day and last_day and first_day > last_day:
+        raise GridqaError(f"The first day, {first_day}, is after the last, {last_day}. Swap them.")
+
+
+def score_grids(context: Context, run_id: int) -> None:
+    with context.db.transaction() as tx:
+        if not grid_list.list_grids(tx):
+            return
+        named = runs.read_run(tx, run_id)
+    from gridqa.jobs import grid
+
+    scoring = grid.score_grids(context, run_id, first_day=named.first_day, last_day=named.last_day)
+    note_faults(context, run_id, scoring.failed, "unscored_grids")
+    counts = {
+        "snapshots_scored": scoring.snapshots,
+        "anomalies": scoring.anomalous,
+        "grids_waiting": len(scoring.waiting),
+    }
+    with context.db.transaction() as tx:
+        runs.add_to_summary(tx, run_id, counts)
+
+
+def finish_run(context: Context, run_id: int) -> dict[str, int]:
+    """Record the run's counts and return them. Raises if anything that it should have published is still pending."""
+    with context.db.transaction() as tx:
+        counts = shards.total_counts(tx, run_id)
+        counts["warnings"] = checks.warning_count(tx, run_id)
+        holds = checks.holds(tx, run_id)
+        counts["days_held"] = len({hold.day for hold in holds})
+        runs.add_to_summary(tx, run_id, dict(+counts))
+        summary = runs.read_run(tx, run_id).summary
+    if counts["series_days"] >= _WORTH_ANALYSING:
+        refresh_statistics(context.db)
+
+    faults = []
+    if holds:
+        listed = "; ".join(f"{hold.day}: {hold.check_name} ({hold.detail})" for hold in holds[:5])
+        faults.append(
+            f"A critical check failed, so {counts['days_held']} day(s) are held back: {listed}. Load the right data "
+            f"and run again, or publish as it is after `gridqa release {holds[0].day} --reason TEXT`."
+        )
+    if counts["failed_meters"]:
+        faults.append(f"{counts['failed_meters']} meter(s) could not be cleaned and stay pending; the log names them.")
+    if counts["unfinished"]:
+        faults.append(f"{counts['unfinished']} shard(s) did not finish and stay pending. Run again.")
+    if faults:
+        faults.append(f"Run {run_id} published the other {counts['intervals']:,} intervals.")
+    raise_faults(context, run_id, *faults)
+    return {name: count for name, count in summary.items() if isinstance(count, int)}

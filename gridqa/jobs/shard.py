@@ -1,0 +1,149 @@
+"""Cleaning one shard: take its pending days, compute, pass the output gate, and publish, in one transaction."""
+
+import logging
+from collections import Counter
+from dataclasses import replace
+from datetime import date, timedelta
+from typing import Any
+
+import numpy as np
+import psycopg2
+import sqlalchemy
+
+from gridqa.domain.arrays import Ints
+from gridqa.domain.checks import Stage
+from gridqa.domain.errors import GridqaError
+from gridqa.domain.runs import true_runs
+from gridqa.domain.timeline import day_from_number, day_number
+from gridqa.jobs.computing import Wanted, compute
+from gridqa.jobs.context import Context
+from gridqa.jobs.loading import horizon_of
+from gridqa.store import checks, fleet, pending, shards
+from gridqa.store.blocks import read_series
+from gridqa.store.database import Lock, Transaction
+from gridqa.store.publishing import Results, publish
+from gridqa.store.shards import Shard
+
+_MOST_FAILURES = 20
+_log = logging.getLogger(__name__)
+
+
+def clean_shard(context: Context, run_id: int, number: int, *, gated: bool = True) -> None:
+    """Safe to repeat, and to run beside any other shard: what has been published is no longer pending.
+
+    If the methods fail on some meters, those stay pending and the others are published without them.
+    """
+    with context.db.transaction() as tx:
+        todo = [shards.read_shard(tx, run_id, number)]
+    failures = 0
+    while todo:
+        shard = todo.pop()
+        try:
+            with context.db.transaction() as tx:
+                shards.add_counts(tx, run_id, number, _clean(context, tx, run_id, number, shard, gated))
+        except (GridqaError, sqlalchemy.exc.DBAPIError, psycopg2.Error, MemoryError):
+            raise
+        except Exception:
+            with context.db.transaction() as tx:
+                meters = fleet.lock_with_feeders(tx, shard.meter_keys)
+                units = np.unique(meters["unit"])
+                if len(units) > 1:
+                    is_lower = meters["unit"] < units[len(units) // 2]
+                    todo += [replace(shard, meter_keys=meters["meter_key"][half]) for half in (~is_lower, is_lower)]
+                    continue
+                if (failures := failures + 1) > _MOST_FAILURES:
+                    raise
+                _log.exception("Could not clean %s", sorted(set(read_series(tx, meters["meter_key"]).meter_id))[:50])
+                shards.add_counts(tx, run_id, number, Counter(failed_meters=len(meters["unit"])))
+
+
+def _clean(context: Context, tx: Transaction, run_id: int, number: int, shard: Shard, gated: bool) -> Counter[str]:
+    tx.prefer_indexes()
+    tx.lock(Lock.PLAN, shared=True)
+    wanted = _take_pending(tx, shard)
+    _hold_back(tx, wanted, shard.held_days)
+    horizon = horizon_of(context, tx)
+    if not horizon or not wanted.mask.any():
+        return Counter()
+    series = read_series(tx, wanted.meter_keys[wanted.mask.any(1)])
+    first, last = np.flatnonzero(wanted.mask.any(0))[[0, -1]].tolist()
+    days = shard.first_day + timedelta(days=first), shard.first_day + timedelta(days=last)
+    results = [x for minutes in series.lengths for x in compute(context, tx, series, horizon, minutes, days, wanted)]
+    if gated:
+        _hold_back(tx, wanted, tuple(_check_output(context, tx, run_id, number, shard, results)))
+    moment = tx.scalar("select clock_timestamp()")
+    return sum((publish(tx, part, wanted.on(part.block), run_id, moment) for part in results), Counter())
+
+
+def _take_pending(tx: Transaction, shard: Shard) -> Wanted:
+    """A day that is pending for one meter is wanted for its whole feeder."""
+    meters = fleet.lock_with_feeders(tx, shard.meter_keys)
+    marks = pending.take(tx, meters["meter_key"], shard.first_day, shard.last_day)
+    units, unit = np.unique(meters["unit"], return_inverse=True)
+    marked_unit = unit[np.searchsorted(meters["meter_key"], marks["meter_key"])]
+    first, last = (marks[name].astype(int) - day_number(shard.first_day) for name in ("first_day", "last_day"))
+    steps = np.zeros((len(units), (shard.last_day - shard.first_day).days + 2), int)
+    np.add.at(steps, (marked_unit, first), 1)
+    np.add.at(steps, (marked_unit, last + 1), -1)
+    return Wanted(meters["meter_key"], shard.first_day, (steps.cumsum(1)[:, :-1] > 0)[unit])
+
+
+def _hold_back(tx: Transaction, wanted: Wanted, days: tuple[date, ...]) -> None:
+    """Leave those days pending."""
+    columns = [(day - wanted.first_day).days for day in days]
+    held = wanted.mask & np.isin(np.arange(wanted.mask.shape[1]), columns)
+    row, start, stop = true_runs(held)
+    pending.mark(
+        tx, wanted.meter_keys[row], start + day_number(wanted.first_day), stop - 1 + day_number(wanted.first_day)
+    )
+    wanted.mask[held] = False
+
+
+def _check_output(
+    context: Context, tx: Transaction, run_id: int, number: int, shard: Shard, results: list[Results]
+) -> set[date]:
+    from gridqa.expectations.suites import check_days
+
+    options, summary = context.settings.checks, _output_summary(results)
+    released = checks.released_days(tx)
+    guarded = {
+        row["day"]
+        for row in summary
+        if row["day"] >= (shard.guarded_from or date.max)
+        and row["day"] not in released
+        and row["meters"] >= options.min_meters
+    }
+    return checks.record(tx, run_id, Stage.OUTPUT, number, check_days(Stage.OUTPUT, summary, options, guarded))
+
+
+def _output_summary(results: list[Results]) -> list[dict[str, Any]]:
+    def column(name: str) -> Any:
+        return np.concatenate([[], *(part.days[name].to_numpy().astype(float) for part in results)])
+
+    days, position = np.unique(column("day").astype(int), return_inverse=True)
+
+    def by_day(values: Any) -> Ints:
+        return np.bincount(position, values, len(days))
+
+    meters = np.zeros(len(days), int)
+    for part in results:
+        found = np.searchsorted(days, part.days["day"].to_numpy().astype(int))
+        meters = np.maximum(meters, np.bincount(found, minlength=len(days)))
+    replaced, estimated, missing = (by_day(column(name)) for name in ("replaced", "estimated", "missing"))
+    read = replaced + sum(by_day(column(name)) for name in ("valid", "suspect", "verified", "edited"))
+    raw_kwh, clean_kwh = np.nan_to_num(column("raw_kwh")), np.nan_to_num(column("clean_kwh"))
+    # Each meter counts for at most its own energy, or one error code would outweigh the fleet.
+    moved_kwh, total_kwh = by_day(np.minimum(abs(clean_kwh - raw_kwh), abs(clean_kwh))), by_day(abs(clean_kwh))
+    columns = {
+        "meters": meters,
+        "intervals": read + estimated + missing,
+        "replaced_share": replaced / np.maximum(read, 1),
+        "estimated_share": estimated / np.maximum(read + estimated + missing, 1),
+        "energy_moved_share": moved_kwh / np.maximum(total_kwh, 1e-9),
+        "raw_kwh": by_day(raw_kwh),
+        "clean_kwh": by_day(clean_kwh),
+    }
+    return [
+        {"day": day_from_number(day)} | {name: values[index].item() for name, values in columns.items()}
+        for index, day in enumerate(days)
+    ]

@@ -1,0 +1,73 @@
+"""Spreading work over the cores."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
+from typing import Any, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from gridqa.domain.errors import GridqaError
+from gridqa.jobs.context import Context
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_work: Callable[[Any], Any]
+
+
+def in_workers(
+    context: Context, description: str, work: Callable[[Item], Result], items: Sequence[Item]
+) -> list[Result]:
+    """`work` on each item, with a progress bar. The results come in any order."""
+    if not items:
+        return []
+    count = min(context.settings.workers or _cores(), len(items))
+    results = []
+    # One thread each: the matrices are small, and sums then come out the same whatever the machine's size.
+    with context.progress(description, len(items)) as advance, threadpool_limits(1):
+        if count == 1 or multiprocessing.current_process().daemon:
+            for item in items:
+                results.append(work(item))
+                advance(1)
+            return results
+        # Forked, so that the libraries that are loaded already need not be loaded again.
+        pool = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _start_worker, (work,))
+        try:
+            for done in as_completed([pool.submit(_do, item) for item in items]):
+                results.append(done.result())
+                advance(1)
+        except BrokenProcessPool:
+            raise GridqaError(
+                "A worker process was killed, perhaps for want of memory. Finished work is kept; run again."
+            ) from None
+        finally:
+            pool.shutdown(cancel_futures=True)
+    return results
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _start_worker(work: Callable[[Any], Any]) -> None:
+    global _work
+    _work = work
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    threading.Thread(target=_exit_with_parent, args=[os.getppid()], daemon=True).start()
+
+
+def _exit_with_parent(parent: int) -> None:
+    """An orphan would keep its transaction, and its locks, for ever."""
+    never = threading.Event()
+    while os.getppid() == parent:
+        never.wait(0.2)
+    os._exit(1)
+
+
+def _do(item: Any) -> Any:
+    return _work(item)
