@@ -1,0 +1,152 @@
+"""Cumulative energy registers: which reads can be trusted, and how much energy lies between them."""
+
+from dataclasses import dataclass, fields, replace
+from enum import IntEnum, auto
+from typing import Self
+
+import numpy as np
+
+from gridqa.domain.arrays import Floats, Ints, Mask
+
+MOST_BAD_READS = 4
+"""So many reads in a row may be wrong. A fall that lasts longer is a reset."""
+NEIGHBOURS = 3
+REACH_READS = 2 * MOST_BAD_READS + NEIGHBOURS + 1
+"""A read's flag depends on this many reads on either side."""
+LONGEST_SPREAD_DAYS = 14
+
+_ALWAYS_POSSIBLE_KW = 100.0
+_NEVER_POSSIBLE_KW = 50_000.0
+_JUMP_FACTOR = 50
+_FEWEST_DIGITS = 3
+_DECIMALS = 6
+
+
+class ReadFlag(IntEnum):
+    NONE = 0
+    BAD_READ = auto()
+    """Out of line with the reads on both sides, which agree."""
+    ROLLOVER = auto()
+    RESET = auto()
+    """Fell, and went on from there."""
+    JUMP = auto()
+    """Rose by more than the meter could have used."""
+    SWAP = auto()
+    """The serial number or the multiplier changed."""
+
+
+@dataclass(frozen=True)
+class Reads:
+    """Of one channel, sorted by meter and time."""
+
+    meter: Ints
+    read_s: Ints
+    total_kwh: Floats
+    multiplier: Floats
+    serial: np.ndarray
+    """Text, or None where unknown."""
+    estimated: Mask
+    flag: Ints
+
+    def take(self, index: Ints | Mask) -> Self:
+        return replace(self, **{field.name: getattr(self, field.name)[index] for field in fields(self)})
+
+
+@dataclass(frozen=True)
+class Advances:
+    """The energy between two reads, given by their positions."""
+
+    first: Ints
+    last: Ints
+    kwh: Floats
+
+
+def judge_reads(reads: Reads) -> Ints:
+    """Each read's `ReadFlag`."""
+    flag = np.zeros(len(reads.meter), np.int8)
+    flag[_bad_reads(reads)] = ReadFlag.BAD_READ
+    kept = np.flatnonzero(flag == ReadFlag.NONE)
+    good = reads.take(kept)
+    same_meter = good.meter[1:] == good.meter[:-1]
+    swapped = same_meter & _is_another_device(good)
+    rise_kwh = np.diff(good.total_kwh)
+    hours = np.where(same_meter, np.diff(good.read_s), 1) / 3600
+    fell = same_meter & ~swapped & (rise_kwh < 0)
+    rose = same_meter & ~swapped & ~fell
+    possible_kwh = hours * _possible_kw(good.meter[1:], np.where(rose, rise_kwh / hours, np.nan))
+    dial_kwh = _dial_kwh(rise_kwh, good.multiplier[1:])
+    rolled = fell & (rise_kwh + dial_kwh <= np.minimum(possible_kwh, dial_kwh / 10))
+    flag[kept[1:]] = np.select(
+        [swapped, rolled, fell, rose & (rise_kwh > possible_kwh)],
+        [ReadFlag.SWAP, ReadFlag.ROLLOVER, ReadFlag.RESET, ReadFlag.JUMP],
+    )
+    return flag
+
+
+def advances(reads: Reads, usable: Mask) -> Advances:
+    """From each usable read to the next, where the energy between them is known. Bad reads are passed over."""
+    kept = np.flatnonzero(reads.flag != ReadFlag.BAD_READ)
+    good = reads.take(kept)
+    rise_kwh = np.diff(good.total_kwh, prepend=0)
+    wrapped_kwh = np.cumsum(np.where(good.flag == ReadFlag.ROLLOVER, _dial_kwh(rise_kwh, good.multiplier), 0))
+    stretch = np.cumsum((good.flag >= ReadFlag.RESET) | (np.diff(good.meter, prepend=-1) != 0))
+    ends = np.flatnonzero(usable[kept])
+    is_known = stretch[ends[:-1]] == stretch[ends[1:]]
+    first, last = ends[:-1][is_known], ends[1:][is_known]
+    kwh = good.total_kwh[last] - good.total_kwh[first] + (wrapped_kwh[last] - wrapped_kwh[first])
+    return Advances(kept[first], kept[last], kwh.round(_DECIMALS))
+
+
+def implied_intervals(reads: Reads, between: Advances, minutes: Ints) -> tuple[Ints, Ints, Floats, Mask]:
+    """Per interval: its advance's position, its start, its mean power, and whether that is an estimate.
+
+    An advance over several intervals of its `minutes` is shared out evenly, so that no energy is lost.
+    """
+    span_s = reads.read_s[between.last] - reads.read_s[between.first]
+    count = np.where(span_s <= LONGEST_SPREAD_DAYS * 86_400, span_s // (60 * minutes), 0)
+    owner = np.repeat(np.arange(len(count)), count)
+    step = np.arange(len(owner)) - np.repeat(np.cumsum(count) - count, count)
+    is_estimate = (count > 1) | reads.estimated[between.first] | reads.estimated[between.last]
+    start_s = reads.read_s[between.first][owner] + step * 60 * minutes[owner]
+    return owner, start_s, (between.kwh * (3600 / span_s))[owner], is_estimate[owner]
+
+
+def _is_another_device(reads: Reads) -> Mask:
+    """For each read but the first."""
+    before, after = reads.serial[:-1], reads.serial[1:]
+    renamed: Mask = (before != after) & before.astype(bool) & after.astype(bool)
+    return renamed | (reads.multiplier[1:] != reads.multiplier[:-1])
+
+
+def _bad_reads(reads: Reads) -> Mask:
+    """At each fall, the fewest reads before or after it without which the register would not have fallen."""
+    total = reads.total_kwh
+    device = np.cumsum(np.append(True, (reads.meter[1:] != reads.meter[:-1]) | _is_another_device(reads)))
+    fall = np.flatnonzero((total[1:] < total[:-1]) & (device[1:] == device[:-1])) + 1
+    bad = np.zeros(len(total), np.bool_)
+    for length in range(1, MOST_BAD_READS + 1):
+        for is_dip in (True, False):
+            before, after = (fall - 1, fall + length) if is_dip else (fall - 1 - length, fall)
+            inside = (before >= 0) & (after < len(total))
+            before, after = before * inside, after * inside
+            mends = inside & (device[before] == device[after]) & (total[after] >= total[before])
+            mends &= ~bad[before] & ~bad[after]
+            bad[before[mends, None] + 1 + np.arange(length)] = True
+            fall = fall[~mends]
+    return bad
+
+
+def _possible_kw(meter: Ints, power_kw: Floats) -> Floats:
+    """The most that a meter can have drawn on average over each step, going by the steps around it."""
+    around = np.full(len(power_kw), np.nan)
+    for distance in range(1, NEIGHBOURS + 1):
+        same = meter[distance:] == meter[:-distance]
+        around[distance:] = np.fmax(around[distance:], np.where(same, power_kw[:-distance], np.nan))
+        around[:-distance] = np.fmax(around[:-distance], np.where(same, power_kw[distance:], np.nan))
+    return np.fmin(np.maximum(_JUMP_FACTOR * around, _ALWAYS_POSSIBLE_KW), _NEVER_POSSIBLE_KW)
+
+
+def _dial_kwh(rise_kwh: Floats, multiplier: Floats) -> Floats:
+    """The smallest dial that could fall so far by rolling over."""
+    digits = np.ceil(np.log10(np.maximum(-rise_kwh / multiplier, 10**_FEWEST_DIGITS)))
+    return multiplier * 10**digits
