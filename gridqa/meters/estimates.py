@@ -12,17 +12,18 @@ from gridqa.domain.labels import Method, Quality, Reason
 from gridqa.domain.readings import Readings, Verdict
 from gridqa.domain.timeline import Timeline
 from gridqa.meters.options import MeterOptions
-from gridqa.meters.profiles import day_kind, named, usual_value
+from gridqa.meters.profiles import calendar_value, day_kind, named, usual_value
 from gridqa.meters.reach import HISTORY_DAYS, LOOKAHEAD_DAYS
 from gridqa.meters.windows import around, intervals_in, positions, ratio, row_chunks, runs
 
 DECIMALS = 4
 SHORT_HOLE_HOURS = 2
-_SHAPE_MEMORY_DAYS = 10.0
-_PROFILE_WORTH_DAYS = 4.0
+_SHAPE_MEMORY_DAYS = 14.0
+_PROFILE_WORTH_DAYS = 5.0
 _LEVEL_MEMORY_HOURS = 24.0
 _LEVEL_FADES_HOURS = 100.0
-_LEVEL_TRUST = 0.7
+_TRUST_IN_RISE, _TRUST_IN_FALL = 0.55, 0.75  # an empty home stays empty for longer than a busy day lasts
+_CYCLES_A_DAY = 10.0
 
 
 def fill_short_holes(
@@ -114,26 +115,27 @@ def _estimate(
     column = np.clip(column, 0, len(timeline) - 1)
     cells = row[:, None] * len(timeline) + column
     known = inside & _trustworthy(verdict, cells)
-    seen, slot, kind = np.where(known, verdict.value.take(cells), 0), timeline.clock_slot[column], day_kind(timeline)
+    seen, slot = np.where(known, verdict.value.take(cells), 0), timeline.clock_slot[column]
 
     # The weekly curve, corrected by how recent days have departed from it at each time of day.
     has_profile = ~np.isnan(profile["days"][row])
     mean = ratio(seen.sum(axis=1), known.sum(axis=1))
-    usual = usual_value(profile, row[:, None], kind[column], slot)
+    usual = calendar_value(profile, row[:, None], timeline, column)
     residual = np.where(known, seen - np.where(has_profile[:, None], usual, mean[:, None]), 0)
     weight = known * np.exp(-hours_away / (24 * _SHAPE_MEMORY_DAYS))
     sums, weights = (
         np.bincount((holes * per_day + slot).ravel(), x.ravel(), len(row) * per_day).reshape(-1, per_day)
         for x in (weight * residual, weight)
     )
-    drift = ratio(sums.sum(axis=1), weights.sum(axis=1) + per_day * 0.3)[:, None]
+    drift = ratio(sums.sum(axis=1), weights.sum(axis=1) + per_day)[:, None]
     prior_days = np.where(has_profile, _PROFILE_WORTH_DAYS, 0.5)[:, None]
     correction = drift + _smoothed((sums - drift * weights) / (weights + prior_days))
     residual = np.where(known, residual - correction[holes, slot], 0)
 
+    typical = ratio((weight * (seen - residual)).sum(axis=1), weight.sum(axis=1))
     hole, position = np.repeat(holes[:, 0], length), positions(length)
     at = start[hole] + position
-    usual = usual_value(profile, row[hole], kind[at], timeline.clock_slot[at])
+    usual = calendar_value(profile, row[hole], timeline, at)
     estimate = np.where(has_profile[hole], usual, mean[hole]) + correction[hole, timeline.clock_slot[at]]
 
     # The level of the last and the next day fades slowly, the residual of the nearest readings fast.
@@ -141,15 +143,21 @@ def _estimate(
     edges, levels = [], []
     for side, nearest in ((np.s_[:, : len(back)], len(back) - 1), (np.s_[:, len(back) :], len(back))):
         total = weight[side].sum(axis=1) + 2 / timeline.hours
-        levels.append(_LEVEL_TRUST * (weight[side] * residual[side]).sum(axis=1) / total)
+        level = (weight[side] * residual[side]).sum(axis=1) / total
+        levels.append(level * np.where(level < 0, _TRUST_IN_FALL, _TRUST_IN_RISE))
         edges.append(np.where(known[:, nearest], residual[:, nearest] - levels[-1], np.nan))
     closed = known[:, len(back) :].any(axis=1)
     fading = np.full(len(hole), np.exp(-timeline.hours / _LEVEL_FADES_HOURS))
-    estimate += _bridge(levels[0][hole], np.where(closed, levels[1], np.nan)[hole], position + 1, length[hole], fading)
-    persistence = np.nan_to_num(profile["persistence"][row].astype(float), nan=0.5**timeline.hours)
-    estimate += _bridge(np.nan_to_num(edges[0])[hole], edges[1][hole], position + 1, length[hole], persistence[hole])
-
+    shift = _bridge(levels[0][hole], np.where(closed, levels[1], np.nan)[hole], position + 1, length[hole], fading)
+    # More or less is used mostly at the hours when much is used.
     lowest = np.fmin(np.where(known, seen, np.inf).min(axis=1), profile["floor"][row])
+    use = np.maximum(estimate - lowest[hole], 0)
+    estimate += shift * (1 + np.minimum(ratio(use, typical[hole] - lowest[hole], 1), 3)) / 2
+    persistence = np.nan_to_num(profile["persistence"][row].astype(float), nan=0.5**timeline.hours)
+    estimate += _bridge(
+        np.nan_to_num(edges[0])[hole], edges[1][hole], position + 1, length[hole], 0.9 * persistence[hole]
+    )
+
     honest = has_profile | (known.sum(axis=1) >= np.minimum(2 * length, 0.75 * per_day))
     return np.where(honest[hole], np.maximum(estimate, lowest[hole]), np.nan)
 
@@ -168,4 +176,4 @@ def _trustworthy(verdict: Verdict, cells: Ints) -> Mask:
 def _smoothed(daily: Floats) -> Floats:
     """A daily curve through a gentle FFT low-pass filter."""
     cycles_a_day = np.arange(daily.shape[1] // 2 + 1)
-    return fft.irfft(fft.rfft(daily) / (1 + (cycles_a_day / 10) ** 2), daily.shape[1])
+    return fft.irfft(fft.rfft(daily) / (1 + (cycles_a_day / _CYCLES_A_DAY) ** 2), daily.shape[1])

@@ -40,7 +40,7 @@ def gather_evidence(
             else:
                 part_profiles = {other: values[rows] for other, values in profiles.items()}
                 findings, sound = check_power(part, channel, part_profiles, outage[rows])
-                findings += sustained_departures(sound, profile[rows], readings.timeline)
+                findings += sustained_departures(sound, part.raw[channel], profile[rows], readings.timeline)
                 if spikes:
                     peaks = spikes.judge(sound, profile[rows], readings.timeline, channel)
                     found.peaks.append(replace(peaks, cells=peaks.cells + first_cell))

@@ -11,7 +11,7 @@ from gridqa.domain.timeline import Timeline
 from gridqa.meters.context import low_passed
 from gridqa.meters.peak_history import height_bin, held, neighbours
 from gridqa.meters.profiles import day_kind, usual_value
-from gridqa.meters.windows import around, intervals_in
+from gridqa.meters.windows import around
 
 LEAST_UNITS = 2.0
 FOREST_FEATURES = slice(0, 4)

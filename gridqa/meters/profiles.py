@@ -26,6 +26,7 @@ _NUMBERS = (
     "high_floor",  # and a high one
     "ceiling",  # a high daily maximum
     "zeros_a_day",
+    "days_with_zeros",  # days with zeros among other values
     "repeats_a_day",  # readings that equal the three before them
     "negative_days",  # share of days with both signs
     "residual",  # standard deviation about the weekly curve
@@ -36,6 +37,7 @@ _NUMBERS = (
 @cache
 def _layout(per_day: int) -> np.dtype:
     shapes = {"daily": (per_day,), "weekend": (per_day,), "weekend_weight": (7,), "spread": (2, 12), **PEAK_FIELDS}
+    shapes |= {"by_weekday": (7, 8), "by_month": (12, 8)}  # what is left, in blocks of three hours
     return np.dtype([(name, "f4") for name in _NUMBERS] + [(name, "f4", shape) for name, shape in shapes.items()])
 
 
@@ -61,10 +63,38 @@ def usual_value(profile: np.ndarray, row: Ints, kind: Ints, slot: Ints) -> Float
     return profile["daily"][row, slot] + profile["weekend_weight"][row, kind] * profile["weekend"][row, slot]
 
 
+def calendar_value(profile: np.ndarray, row: Ints, timeline: Timeline, column: Ints) -> Floats:
+    """The weekly curve with what is particular to the weekday and to the season: the best guess without readings."""
+    kind, slot = day_kind(timeline)[column], timeline.clock_slot[column]
+    block, later = _between((slot + 0.5) * 8 / timeline.per_day, 8)
+    month, onward = _between(_months(timeline)[timeline.day_index[column]], 12)
+    value = usual_value(profile, row, kind, slot).astype(float)
+    for at, share in ((block, 1 - later), ((block + 1) % 8, later)):
+        season = (1 - onward) * profile["by_month"][row, month, at] + onward * profile["by_month"][
+            row, (month + 1) % 12, at
+        ]
+        value += share * (profile["by_weekday"][row, kind, at] + season)
+    return value
+
+
+def _between(place: Floats, bins: int) -> tuple[Ints, Floats]:
+    """The bin of a cycle whose centre lies before each place, and how far it is to the next centre."""
+    whole, part = np.divmod(place - 0.5, 1)
+    return whole.astype(int) % bins, part
+
+
+def _months(timeline: Timeline) -> Floats:
+    """Each day's place in its year, from 0 to 12."""
+    return np.array([(day.timetuple().tm_yday - 0.5) * 12 / 366 for day in timeline.days])
+
+
 def usual_curve(profile: np.ndarray, timeline: Timeline) -> Floats:
     """The weekly curve of every meter along the whole timeline."""
-    week = profile["daily"][:, None] + profile["weekend_weight"][:, :, None] * profile["weekend"][:, None]
-    return week.reshape(len(profile), -1).take(day_kind(timeline) * timeline.per_day + timeline.clock_slot, axis=1)
+    return (
+        _week(profile)
+        .reshape(len(profile), -1)
+        .take(day_kind(timeline) * timeline.per_day + timeline.clock_slot, axis=1)
+    )
 
 
 def fit_profiles(readings: Readings) -> dict[Channel, np.ndarray]:
@@ -107,7 +137,11 @@ def _fit(days: Floats, timeline: Timeline) -> np.ndarray:
     profile["floor"], profile["usual_floor"], profile["high_floor"] = quantiles(low, 0.1, 0.5, 0.9)
     profile["ceiling"] = quantiles(np.maximum(high, -low), 0.95)[0]
     profile["level"] = quantiles(ratio(values.sum(axis=2), count * ~partial, np.nan), 0.5)[0]
-    _fit_weekly_curve(profile, values, known, day_kind(timeline)[timeline.day_offsets[:-1]])
+    kind = day_kind(timeline)[timeline.day_offsets[:-1]]
+    week = _fit_weekly_curve(profile, values, known, kind)
+    residual = (values - week[:, kind]) * known
+    _fit_calendar(profile, residual, known, kind, _months(timeline).astype(int))
+    _fit_spread(profile, residual, known, week, kind)
     count_peaks(profile, days)
     return profile
 
@@ -133,6 +167,7 @@ def _fit_run_habits(profile: np.ndarray, days: Floats, low: Floats, high: Floats
     unread = np.isnan(low)
     for name, mask in (("zeros_a_day", days == 0), ("repeats_a_day", repeats)):
         profile[name] = quantiles(np.where(unread, np.nan, mask.sum(axis=2, dtype=np.int16)), 0.8)[0]
+    profile["days_with_zeros"] = ((low == 0) & (high > 0)).sum(axis=1)
     profile["negative_days"] = ratio(((low < 0) & (high > 0)).sum(axis=1).astype("f4"), (~unread).sum(axis=1))
 
 
@@ -143,34 +178,73 @@ def _drop_dead_days(days: Floats, low: Floats, high: Floats) -> None:
         days[dead & (dead.sum(axis=1, keepdims=True) < 0.4 * read)] = np.nan
 
 
-def _fit_weekly_curve(profile: np.ndarray, values: Floats, known: Mask, kind: Ints) -> None:
+def _fit_weekly_curve(profile: np.ndarray, values: Floats, known: Mask, kind: Ints) -> Floats:
     """The daily harmonics, the harmonics of the weekend's difference, and each weekday's share of the latter."""
-    sums = np.stack([values[:, kind == day].sum(axis=1) for day in range(7)], axis=1).astype(float)
-    counts = np.stack([known[:, kind == day].sum(axis=1, dtype=np.int16) for day in range(7)], axis=1)
+    sums, counts = (_group_sums(x, kind, 7).astype(float) for x in (values, known))
     total = counts.sum(axis=(1, 2))
     mean = ratio(sums.sum(axis=(1, 2)), total)
     daily = (sums.sum(axis=1) + 1e-3 * mean[:, None]) / (counts.sum(axis=1) + 1e-3)
     departure = ratio(sums - counts * daily[:, None], counts)
     weekend = departure[:, 5:].mean(axis=1) - departure[:, :5].mean(axis=1)
     weight = ratio((departure * weekend[:, None]).sum(axis=2), (weekend**2).sum(axis=1, keepdims=True))
-    week = (daily[:, None] + weight[:, :, None] * weekend[:, None]).astype(np.float32)
-
-    residual = (values - week[:, kind]) * known
-    flat = residual.reshape(len(values), -1)
-    squares = (flat * flat).sum(axis=1)
-    variance = ratio(squares, total)
-    profile["residual"] = np.sqrt(variance)
-    profile["persistence"] = np.clip(ratio((flat[:, 1:] * flat[:, :-1]).sum(axis=1), squares), 0, 0.999)
-    profile["scale"] = np.sqrt(variance + ratio((counts * (week - mean[:, None, None]) ** 2).sum(axis=(1, 2)), total))
-    noise = variance / np.maximum(profile["days"], 1)
+    week = daily[:, None] + weight[:, :, None] * weekend[:, None]
+    mean_square = ratio((values * values).reshape(len(values), -1).sum(axis=1).astype(float), total)
+    profile["scale"] = np.sqrt(np.maximum(mean_square - mean**2, 0))
+    noise = np.maximum(mean_square - ratio((counts * week**2).sum(axis=(1, 2)), total), 0) / np.maximum(
+        profile["days"], 1
+    )
     profile["daily"] = mean[:, None] + _harmonics(daily - mean[:, None], noise / 2)
     profile["weekend"], profile["weekend_weight"] = _harmonics(weekend, 10 * noise), np.clip(weight, -1.5, 1.5)
+    return _week(profile)
 
+
+def _week(profile: np.ndarray) -> Floats:
+    return profile["daily"][:, None] + profile["weekend_weight"][:, :, None] * profile["weekend"][:, None]
+
+
+def _fit_calendar(profile: np.ndarray, residual: Floats, known: Mask, kind: Ints, month: Ints) -> None:
+    """The mean residual by weekday and by month, each shrunk by the share of it that chance would give."""
+    blocks, seen = _block_sums(residual, 8), _block_sums(known.astype(np.float32), 8)
+    chance = ratio((blocks * blocks).sum(axis=1), seen.sum(axis=1))[:, None]
+    for name, group in (("by_weekday", kind), ("by_month", month)):
+        sums, counts = (_group_sums(x, group, profile[name].shape[1]) for x in (blocks, seen))
+        signal = ratio(sums * sums, counts).sum(axis=(1, 2))
+        noise = (chance * (counts > 0)).sum(axis=(1, 2))
+        trust = np.maximum(1 - 0.7 * ratio(noise, signal, 1), 0)[:, None, None]
+        profile[name] = trust * sums / (counts + residual.shape[2] / 4)
+
+
+def _block_sums(days: Floats, blocks: int) -> Floats:
+    parts = days.reshape(*days.shape[:-1], blocks, -1)
+    return sum((parts[..., part] for part in range(1, parts.shape[-1])), parts[..., 0])
+
+
+def _group_sums(days: np.ndarray, group: Ints, groups: int) -> Floats:
+    """Sums over the days of each group, shaped (meters, groups, intervals)."""
+    return np.stack([days[:, group == number].sum(axis=1, dtype=np.float32) for number in range(groups)], axis=1)
+
+
+def _fit_spread(profile: np.ndarray, residual: Floats, known: Mask, week: Floats, kind: Ints) -> None:
+    """How far readings stray from the weekly curve, and for how long."""
+    flat = residual.reshape(len(residual), -1)
+    squares = (flat * flat).sum(axis=1)
+    profile["residual"] = np.sqrt(ratio(squares, profile["days"] * residual.shape[2]))
+    profile["persistence"] = np.clip(ratio((flat[:, 1:] * flat[:, :-1]).sum(axis=1), squares), 0, 0.999)
+    # A steady load's spread is measured as it is used: about the curve moved to the level of the three days around.
+    steady = np.flatnonzero(profile["residual"] < 0.8 * profile["level"])
+    busy = (week > profile["level"][:, None, None])[steady][:, kind]
+    for hours in (busy & known[steady], ~busy & known[steady]):
+        drift = ratio(_three_days((residual[steady] * hours).sum(axis=2)), _three_days(hours.sum(axis=2)))
+        residual[steady] -= drift[:, :, None] * hours
     np.abs(residual, out=residual)
-    for day_off, (kinds, chosen) in enumerate(((np.s_[:5], kind < 5), (np.s_[5:], kind >= 5))):
-        distance = residual[:, chosen].sum(axis=1).reshape(len(values), 12, -1).sum(axis=2)
-        seen = counts[:, kinds].sum(axis=1).reshape(len(values), 12, -1).sum(axis=2)
-        profile["spread"][:, day_off] = (distance + 4 * 0.7 * profile["residual"][:, None]) / (seen + 4)
+    np.minimum(residual, 3 * profile["residual"][:, None, None] * known, out=residual)
+    distance, seen = (_block_sums(_group_sums(x, kind // 5, 2), 12) for x in (residual, known))
+    profile["spread"] = (distance + 2 * profile["residual"][:, None, None]) / (seen + 4)
+
+
+def _three_days(daily: np.ndarray) -> np.ndarray:
+    wide = np.pad(daily, ((0, 0), (1, 1)))
+    return wide[:, :-2] + daily + wide[:, 2:]
 
 
 def _harmonics(curve: Floats, noise_variance: Floats) -> Floats:

@@ -65,8 +65,9 @@ def stuck_values(raw: Floats, profile: np.ndarray, timeline: Timeline, channel: 
     row, column = np.divmod(cells, raw.shape[1])
     value = raw[row, column]
     at_limit = (value < 0) | (channel == Channel.EXPORT) | (value > 0.7 * profile["ceiling"][row])
-    keep = ~at_limit | (length >= intervals_in(10, timeline))
-    strong = (length >= np.minimum(2 * least[row], longest)) & (np.abs(value) > profile["usual_floor"][row])
+    standby = np.abs(value) < np.minimum(3 * profile["high_floor"], np.abs(profile["level"]) * 0.7)[row]
+    keep = length * timeline.hours >= np.select([at_limit, standby], [10, 5])
+    strong = (length >= np.minimum(2 * least[row], longest)) & ~standby & ~np.isnan(profile["days"][row])
     return graded(Reason.STUCK, cells[keep], strong[keep])
 
 
@@ -84,7 +85,8 @@ def dropouts(x: Floats, profile: np.ndarray, timeline: Timeline, channel: Channe
     cells, length = long_runs((np.abs(x) <= np.where(watched, token, -1)[:, None]) & ~true_zero, least)
     row = cells // x.shape[1]
     dead = np.abs(x.take(cells)) <= 0.03 * profile["usual_floor"][row]
-    return graded(Reason.DROPOUT, cells, always_on[row] & dead & (length > intervals_in(2, timeline)))
+    rare = always_on & (profile["days_with_zeros"] <= 4 + 0.03 * profile["days"])
+    return graded(Reason.DROPOUT, cells, rare[row] & dead & (length > intervals_in(2, timeline)))
 
 
 def wrong_signs(x: Floats, raw: Floats, profile: np.ndarray, timeline: Timeline, channel: Channel) -> list[Finding]:
@@ -105,9 +107,9 @@ def wrong_signs(x: Floats, raw: Floats, profile: np.ndarray, timeline: Timeline,
 
 
 def level_shifts(x: Floats, profile: np.ndarray, timeline: Timeline) -> list[Finding]:
-    """Most of a day spent far above the meter's highest base load, or wholly below half of its lowest."""
+    """Most of a day spent above the meter's usual peaks, or below half of its lowest base load."""
     draws = profile["floor"] > 0
-    above = np.where(draws, np.maximum(3 * profile["high_floor"], 1.5 * profile["level"]), np.inf)
+    above = np.where(draws, np.maximum(1.5 * profile["high_floor"], profile["high_peak"]), np.inf)
     shifted = [x > above[:, None], (x < 0.5 * profile["floor"][:, None]) & (x > 0)]
     cells = [long_runs(mask, intervals_in(20, timeline))[0] for mask in shifted]
     return [Finding(Reason.LEVEL_SHIFT, Quality.SUSPECT, np.concatenate(cells), 0.5)]

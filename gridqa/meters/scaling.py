@@ -32,10 +32,12 @@ def scale_errors(x: Floats, raw: Floats, profile: np.ndarray, timeline: Timeline
     decade = np.concatenate([_likeliest_decade(size, row[part], column[part], profile, timeline) for part in parts])
     highest = sliding(np.fmax, size[rows], reach, reach).take(near)
     clear = (decade > 0) & (highest > np.maximum(2.5 * ceiling[row, 0], 0.6 * HOME_KW))
+    # Without a base load to compare with, an ordinary busy day looks like a quiet one ten times over.
+    doubtful = (decade > 0) & ~clear & (profile["floor"][row] > 0)
     cells, repair = row * x.shape[1] + column, raw[row[clear], column[clear]] / 10.0 ** decade[clear]
     return [
         Finding(Reason.SCALE, Quality.REPLACED, cells[clear], 1.0, repair, Method.RESCALED),
-        Finding(Reason.SCALE, Quality.SUSPECT, cells[(decade > 0) & ~clear], 0.5),
+        Finding(Reason.SCALE, Quality.SUSPECT, cells[doubtful], 0.5),
     ]
 
 
