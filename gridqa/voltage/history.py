@@ -26,12 +26,14 @@ class History:
     """(intervals, columns); NaN where absent, estimated by the source, or condemned by a rule."""
     prior: Floats
     day: Ints
+    trend: Floats
+    """(intervals, active powers): the next reading less the one before; zero where unknown."""
 
     def __len__(self) -> int:
         return len(self.table)
 
     def take(self, intervals: Ints | Mask | slice) -> Self:
-        return replace(self, table=self.table[intervals], prior=self.prior[intervals], day=self.day[intervals])
+        return type(self)(self.layout, *(x[intervals] for x in (self.table, self.prior, self.day, self.trend)))
 
     def thinned(self, intervals: int) -> Self:
         return self.take(spread_out(len(self), intervals))
@@ -75,7 +77,7 @@ def learnable(
     _drop_implausible_volts(table[:, layout.volts], readings.nominal_volt[order])
 
     active = layout.spans[Channel.P]
-    lone = _lone_peaks(values[Channel.P], intervals)[order].T
+    lone, trend = (x[order].T for x in _compare_with_neighbours(values[Channel.P], intervals))
     chance[:, active] = np.maximum(chance[:, active], _LONE_PEAK_PRIOR * lone)
 
     known = ~np.isnan(table)
@@ -89,19 +91,24 @@ def learnable(
         return None
     if not keep.all():
         layout = replace(layout, meter=meter[keep], channel=channel[keep])
-        table, chance = table[:, keep], chance[:, keep]
-    history, volts_read = History(layout, table, chance, day), known[:, keep & is_volt].sum(1)
+        table, chance, trend = table[:, keep], chance[:, keep], trend[:, keep[active]]
+    history, volts_read = History(layout, table, chance, day, trend), known[:, keep & is_volt].sum(1)
     usable = volts_read >= max(np.median(volts_read) / 2, 3)
     if usable.sum() < _INTERVALS_PER_COLUMN * table.shape[1] * 0.9:
         return None
     return history if usable.all() else history.take(usable)
 
 
-def _lone_peaks(p_kw: Floats, intervals: Ints) -> Mask:
-    """Readings far above both neighbours. Spikes that the prior misses would otherwise flatten the first fit."""
+def _compare_with_neighbours(p_kw: Floats, intervals: Ints) -> tuple[Mask, Floats]:
+    """The readings far above both neighbours, and the trend through each.
+
+    Spikes that the prior misses would otherwise flatten the first fit.
+    """
     before, now, after = (p_kw.take(intervals + step, axis=1, mode="clip") for step in (-1, 0, 1))
     low, high = quantiles(now.T[spread_out(len(intervals), 1000)], [0.02, 0.98])
-    return now > np.fmax(before, after) + np.maximum(0.4 * (high - low), 0.3)[:, None]
+    span = np.maximum(high - low, 0.75)[:, None]
+    before, after = (np.clip(x, low[:, None] - span, high[:, None] + span) for x in (before, after))
+    return now > np.fmax(before, after) + 0.4 * span, np.nan_to_num(after - before).astype(np.float32)
 
 
 def _drop_implausible_volts(volts: Floats, nominal_volt: Floats) -> None:

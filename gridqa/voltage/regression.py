@@ -36,14 +36,8 @@ def fit(
     # Held-out errors are larger, by the degrees of freedom spent on the slopes and on inverting the covariance.
     effective = count**2 / (weight @ weight)
     optimism = effective / max(effective - powers.stop - meters - 2, effective / 10)
-    service_drop = _service_drop(layout, slopes)
-    # A power that was guessed along with its own voltage leaves no error in the service cable between the two.
-    guess_effect, own = residual.copy(), layout.own_volt
-    both = np.flatnonzero((service_drop > 0) & (guesswork > 0))
-    together = (guessed[:, both] & guessed[:, own[both]]).sum(0) / np.maximum(guessed[:, both].sum(0), 1)
-    guess_effect[own[both] - volts.start, both] -= together * service_drop[both]
-    covariance = (residual @ products @ residual.T / count + guess_effect * guesswork @ guess_effect.T) * optimism
-    covariance += _LEAST_NOISE_VOLT**2 * np.eye(meters)
+    covariance = residual @ products @ residual.T / count + np.diag(guesswork[volts] + _LEAST_NOISE_VOLT**2)
+    covariance = (covariance + _noise_of_guessed_powers(layout, slopes, covariance, guessed, guesswork)) * optimism
 
     spread = np.maximum(np.sqrt(products.diagonal() / count), 0.05)
     spread[volts] = _ABSENT_VOLT_SPREAD
@@ -60,12 +54,26 @@ def fit(
         highest=highest,
         reach=_PHYSICAL_SHARE * np.median(mean[volts]) / steepest,
         leverage=np.concatenate([inverse.diagonal(), np.zeros(meters)]),
-        service_drop=service_drop,
+        service_drop=_service_drop(layout, slopes),
         spike_rate=np.zeros(len(mean)),
         false_high=np.zeros(len(mean)),
         false_low=np.zeros(len(mean)),
         often_low=np.zeros(len(mean)),
     )
+
+
+def _noise_of_guessed_powers(
+    layout: Layout, slopes: Floats, covariance: Floats, guessed: Mask, guesswork: Floats
+) -> Floats:
+    """The covariance that those guesses took out of the residuals."""
+    effect = slopes * np.sqrt(guesswork[layout.powers])
+    column = np.flatnonzero(((guesswork > 0) & (layout.own_volt >= 0))[layout.powers])
+    own = layout.own_volt[column]
+    # Where the meter's own voltage was guessed too, it just follows the others.
+    together = (guessed[:, column] & guessed[:, own]).sum(0) / np.maximum(guessed[:, column].sum(0), 1)
+    precision, row = np.linalg.inv(covariance), own - layout.volts.start
+    effect[row, column] -= together * (precision[row] * effect.T[column]).sum(1) / precision[row, row]
+    return effect @ effect.T
 
 
 def _service_drop(layout: Layout, slopes: Floats) -> Floats:

@@ -66,10 +66,10 @@ def repair_history(model: FeederModel, history: History, options: VoltageOptions
         guesswork += np.minimum(findings.variance * undo, model.spread**2).sum(0) / len(history)
         misfit[stretch] = findings.misfit
         repairs[stretch], unresolved[stretch] = (undo & ~absent).sum(1), ((findings.error > 0) & ~undo).sum(1)
-        high, low = (findings.odds > 1) & (claims.error > 0), (findings.odds > 1) & (claims.error < 0)
-        noticeable = np.maximum(STRIKING * np.sqrt(claims.variance), 2 * options.min_error_kw)
-        striking = low | (claims.seat < 0) & (claims.error < -noticeable)
-        for row, which in enumerate([high, striking, low, low & ~confirmed]):
+        accused = findings.odds > 1
+        striking = np.abs(claims.error) > np.maximum(STRIKING * np.sqrt(claims.variance), 2 * options.min_error_kw)
+        high, low = striking & (claims.error > 0), striking & (claims.error < 0) & (accused | (claims.seat < 0))
+        for row, which in enumerate([high & accused, low, low & accused, low & accused & ~confirmed]):
             accusations[row] += np.bincount(claims.column[which], minlength=columns)
     return Repair(history, table, guessed, guesswork, misfit, repairs, unresolved, accusations)
 

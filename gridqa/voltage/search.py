@@ -16,6 +16,7 @@ from gridqa.voltage.options import VoltageOptions
 
 PRIOR_FLOOR = 1e-4
 """The chance of an error that power alone cannot see."""
+_PRIOR_CEILING = 0.999
 _DOUBTED = 0.02
 """Readings with a prior above this are always examined; the others when the voltages disagree by `STRIKING` sd."""
 STRIKING = 3.5
@@ -155,11 +156,15 @@ class Search:
         impossible = beyond**2 / (variance + (_TOLERANCE * reading) ** 2)
         # Gently for active power, whose estimate is off until the interval's other errors have been found.
         impossible = np.where(model.layout.channel[column] == 0, 5 * np.log1p(impossible / 10), impossible / 2)
-        # What power alone doubts is the reading's distance from the usual, so a fault has to account for much of that.
-        density *= np.minimum(4 * (claims.error**2 + variance) / ((reading - median) ** 2 + 1e-12), 1) ** 2
-        prior = np.maximum(self.prior[claims.interval, column], model.spike_rate[column] * (claims.error > 0))
-        odds = prior_odds(prior) * density * np.sqrt(2 * np.pi * variance)
-        return np.log(odds) - impossible
+        # What power alone doubts is the reading's distance from the usual, so that doubt backs only a fault which
+        # accounts for much of the distance.
+        distance = reading - median
+        accounted = np.maximum(claims.error * np.sign(distance), 0) ** 2 + variance
+        backing = (
+            prior_odds(self.prior[claims.interval, column]) * np.minimum(4 * accounted / (distance**2 + 1e-12), 1) ** 3
+        )
+        unbacked = np.maximum(model.spike_rate[column] * (2 * claims.error > np.abs(distance)), PRIOR_FLOOR)
+        return np.log(np.maximum(backing, unbacked) * density * np.sqrt(2 * np.pi * variance)) - impossible
 
     def _discount(self, claims: Claims, noise: Floats | float = 1.0) -> Floats:
         """The share of a claim's chi-squared that stands once the model's own tolerances are allowed for."""
@@ -190,7 +195,7 @@ class Search:
 
 
 def prior_odds(prior: Floats) -> Floats:
-    bounded = np.minimum(np.maximum(prior, PRIOR_FLOOR), 1 - PRIOR_FLOOR)
+    bounded = np.minimum(np.maximum(prior, PRIOR_FLOOR), _PRIOR_CEILING)
     return bounded / (1 - bounded)
 
 

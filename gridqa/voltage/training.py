@@ -16,7 +16,8 @@ from gridqa.voltage.repair import Repair, fit_dirty, repair_history, typical_val
 from gridqa.voltage.search import unfitting_days
 
 _ALLOWANCE = 0.001
-"""The share of a meter's history that may be accused without cause before the witness is trusted less."""
+"""The share of a feeder's readings, and twice that of a meter's, that chance may have accused."""
+_MISTIMED_RATE = 0.02
 _PEAK_SHARE = 0.1
 """Wrong accusations of reading too high fall on the highest readings, taken to be this share of all."""
 _WORST_ERROR_VOLT = 2.0
@@ -102,11 +103,13 @@ def _calibrated(model: FeederModel, repair: Repair) -> FeederModel:
     """
     readings = np.maximum((~np.isnan(repair.history.table)).sum(0), 1)
     high, striking, low, unconfirmed = repair.accusations / readings
-    allowance = _ALLOWANCE + 1 / readings
+    allowance = 2 * _ALLOWANCE + 2 / readings
     both_ways = np.minimum(high, striking)
     active = model.layout.spans[Channel.P]
     feeder_wide = np.median(both_ways[active]) - _ALLOWANCE
     excess = np.maximum(np.maximum(both_ways - allowance, feeder_wide), 0)
+    mistimed = _mistimed(model, repair)
+    excess[active] = np.maximum(excess[active], _MISTIMED_RATE * (mistimed | (mistimed.mean() > 0.25)))
     return replace(
         model,
         spike_rate=np.where((excess == 0) & (model.layout.channel == 0), np.median(high[active]), 0),
@@ -114,6 +117,18 @@ def _calibrated(model: FeederModel, repair: Repair) -> FeederModel:
         false_low=np.maximum(excess, unconfirmed - allowance),
         often_low=(low > allowance).astype(float),
     )
+
+
+def _mistimed(model: FeederModel, repair: Repair) -> Mask:
+    """Per active power: whether its errors follow its trend, as when it is not of the same moment as the voltages."""
+    active = model.layout.spans[Channel.P]
+    pull = (repair.table - model.mean) @ model.gram[:, active]
+    error = np.clip(pull / np.sqrt(model.gram.diagonal()[active] + 1e-12), -4, 4)
+    trend = repair.history.trend
+    products = error * trend
+    agreement = np.abs(products.sum(0))
+    significant = agreement > 4 * np.sqrt((products**2).sum(0))
+    return significant & (agreement > 0.12 * np.sqrt((error**2).sum(0) * (trend**2).sum(0)))
 
 
 def _metrics(

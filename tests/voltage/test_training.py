@@ -60,7 +60,7 @@ def test_meters_may_lack_channels_join_and_leave(simulate, street_of):
         x[3, :2300] = x[4, 1000:] = np.nan
     patchy = street_of(readings)
     error = np.abs(patchy.predict(patchy.later) - patchy.later.raw[V])
-    assert np.nanmean(error) < 0.12 and error[3].mean() < 0.15
+    assert np.nanmean(error) < 0.12 and error[3].mean() < 0.12
     assert np.isnan(patchy.predict(patchy.later)[15:25]).all()
 
 
@@ -68,6 +68,15 @@ def test_a_feeder_without_reactive_power(simulate, street_of):
     readings = simulate()
     active_only = street_of(replace(readings, raw={P: readings.raw[P], V: readings.raw[V]}))
     assert active_only.error_volt(active_only.later) < 0.1
+
+
+def test_a_meter_whose_clock_is_off_is_noticed(street):
+    history = street.history
+    raw = {channel: x.copy() for channel, x in history.raw.items()}
+    for x in raw.values():
+        x[6] = np.roll(x[6], 1)
+    assert street.model.metrics["reliable_share"] == 1
+    assert np.flatnonzero(train(replace(history, raw=raw)).arrays["false_high"]).tolist() == [6]
 
 
 def test_too_little_gives_no_model(street):

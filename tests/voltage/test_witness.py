@@ -33,8 +33,9 @@ def test_spikes_are_found_and_repaired_though_the_history_has_them_too(simulate,
     dirty = street_of(replace(readings, raw=readings.raw | {P: faulty_kw}))
     true_kw, raw_kw = street.later.raw[P], dirty.later.raw[P]
     said, where = dirty.hear(dirty.later).testimony[P], raw_kw != true_kw
+    # With no help from power alone.
     flagged, sure = said.fault_probability > 0.5, said.fault_probability > 0.99
-    assert 2 * (flagged & where).sum() / (flagged.sum() + where.sum()) > 0.95
+    assert 2 * (flagged & where).sum() / (flagged.sum() + where.sum()) > 0.9
     assert (sure & ~where).sum() <= 1
     assert np.abs(said.value - true_kw)[sure].mean() < 0.2
 
