@@ -1,0 +1,34 @@
+"""
+### A range of days in one run
+
+Does what `gridqa run --from FIRST --to LAST` does, for meters and grids, with the shards spread over Airflow's
+workers. The days are local and inclusive, and are computed again with today's models and settings.
+Leave both empty to process all that is new or changed.
+
+Each shard is published in one transaction, so a retry of `clean` takes up what is left.
+The Variable `gridqa_clean_tasks` says how many tasks clean at once.
+"""
+
+from datetime import timedelta
+
+from airflow.sdk import DAG
+
+from gridqa.orchestration import steps, tasks
+from gridqa.orchestration.names import BACKFILL_DAG
+
+with DAG(
+    BACKFILL_DAG,
+    description="Clean and score a range of days",
+    doc_md=__doc__,
+    schedule=None,
+    is_paused_upon_creation=False,
+    params={
+        "first_day": tasks.day_param("The first day to compute again. Empty: only what is new or changed."),
+        "last_day": tasks.day_param("The last day, included. Empty: up to the newest data."),
+    },
+    **tasks.common(task_hours=48, deadline=timedelta(hours=24)),
+):
+    prepare = tasks.step(steps.prepare, kinds=["meters", "readings", "snapshots"], catch_up=False)
+    tasks.step(steps.start_range, steps.START) >> prepare
+    score = prepare >> tasks.step(steps.score)
+    [tasks.clean(prepare), score] >> tasks.finish(tasks.READINGS_CLEAN, tasks.GRID_SCORES)

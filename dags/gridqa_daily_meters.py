@@ -1,0 +1,28 @@
+"""
+### The daily meter run
+
+Fires at local midnight and covers the day that has just ended, together with any late or corrected readings of
+earlier days. A manual run covers its partition key or logical date, and without either the last whole day.
+
+| Task | Does |
+|---|---|
+| `start` | Opens a row in `gridqa.runs` |
+| `prepare` | Pulls the source tables, trains what has no model, checks the input and plans the shards |
+| `clean` | Cleans and publishes a group of shards, each in one transaction. A retry takes up what is left |
+| `finish` | Records the outcome. Fails if a task failed or a critical check holds a day back |
+| `retrain_on_drift` | Starts `gridqa_train` if a model no longer fits; otherwise skipped |
+
+**If it fails,** the log of `finish` has the cause. For a held day, load the right data or run
+`gridqa release DAY --reason TEXT`, then clear the whole run, or wait for the next.
+For more than a few days use `gridqa_backfill`, which is much faster than a backfill of this DAG.
+"""
+
+from airflow.sdk import DAG
+
+from gridqa.orchestration import steps, tasks
+from gridqa.orchestration.names import METERS_DAG
+
+with DAG(METERS_DAG, description="Pull, clean and publish yesterday's readings", doc_md=__doc__, **tasks.daily()):
+    prepare = tasks.step(steps.prepare, kinds=["meters", "readings"], catch_up=True)
+    tasks.start_day() >> prepare
+    tasks.clean(prepare) >> tasks.finish(tasks.READINGS_CLEAN) >> tasks.retrain_on_drift()

@@ -1,0 +1,38 @@
+"""The report as a page of Airflow's API server."""
+
+import threading
+from datetime import date
+from typing import Annotated
+
+from airflow.api_fastapi.core_api.security import requires_access_dag
+from fastapi import Depends, FastAPI, Query, Response
+from fastapi.responses import HTMLResponse, PlainTextResponse
+
+from gridqa.domain.errors import GridqaError
+from gridqa.orchestration.connections import connect
+from gridqa.orchestration.names import METERS_DAG
+
+# Airflow puts no login before a plugin's app. The report is for those who may see the daily DAG.
+app = FastAPI(openapi_url=None, dependencies=[Depends(requires_access_dag("GET", param_dag_id=METERS_DAG))])
+# The same server answers the running tasks, and Matplotlib is not safe across threads.
+_one_at_a_time = threading.Lock()
+
+
+@app.get("/report")
+def report(
+    first_day: Annotated[date | None, Query(alias="from")] = None,
+    last_day: Annotated[date | None, Query(alias="to")] = None,
+    feeder: str | None = None,
+    meter: str | None = None,
+    run: int | None = None,
+) -> Response:
+    from gridqa.jobs.report import render_report
+
+    try:
+        with _one_at_a_time:
+            page = render_report(
+                connect("airflow"), first_day=first_day, last_day=last_day, feeder_id=feeder, meter_id=meter, run_id=run
+            )
+    except GridqaError as error:
+        return PlainTextResponse(str(error), 400, {"X-Content-Type-Options": "nosniff"})
+    return HTMLResponse(page, headers={"Cache-Control": "no-store"})

@@ -1,0 +1,201 @@
+"""What the tasks do: the jobs of `gridqa run`, cut where Airflow should retry or spread them.
+
+Each imports its jobs when it runs, so that parsing a DAG loads none of them.
+"""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date, datetime, timedelta
+from functools import partial
+from typing import TYPE_CHECKING, Any
+from zoneinfo import ZoneInfo
+
+from airflow.sdk import Variable
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+
+from gridqa.domain.errors import GridqaError
+from gridqa.orchestration.days import day_of_run
+
+if TYPE_CHECKING:
+    from gridqa.jobs.context import Context
+
+START, FINISH = "start", "finish"
+ERROR_KEY = "error"
+SIMULATED_GRID = "simulated-feeder33"
+_SIMULATED_HISTORY_DAYS = 60
+_log = logging.getLogger(__name__)
+
+
+def _connect(ti: Any, **overrides: Any) -> "Context":
+    from gridqa.orchestration.connections import connect
+
+    return connect(f"airflow {ti.dag_id} {ti.run_id}", **overrides)
+
+
+@contextmanager
+def _without_retry() -> Iterator[None]:
+    try:
+        yield
+    except GridqaError as error:
+        raise AirflowFailException(str(error)) from None
+
+
+def _day(dag_run: Any, zone: str) -> date:
+    with _without_retry():
+        return day_of_run(zone, dag_run.partition_key, dag_run.logical_date, dag_run.run_after)
+
+
+def is_due(zone: str, hour: int, dag_run: Any) -> bool:
+    after = _day(dag_run, zone) + timedelta(days=1)
+    return datetime.now(ZoneInfo(zone)) >= datetime(after.year, after.month, after.day, hour, tzinfo=ZoneInfo(zone))
+
+
+def start_day(zone: str, dag_run: Any, ti: Any) -> dict[str, Any]:
+    context = _connect(ti)
+    if context.zone != zone:
+        raise AirflowFailException(
+            f"This DAG is scheduled in {zone}, and gridqa's days are in {context.zone}. "
+            f"Set GRIDQA_TIMEZONE={context.zone} for all of Airflow's services."
+        )
+    day = _day(dag_run, zone)
+    return _open(context, day, day) | {"day": day.isoformat()}
+
+
+def start_range(params: dict[str, Any], ti: Any) -> dict[str, Any]:
+    first_day, last_day = (date.fromisoformat(params[x]) if params[x] else None for x in ("first_day", "last_day"))
+    return _open(_connect(ti), first_day, last_day)
+
+
+def _open(context: "Context", first_day: date | None, last_day: date | None) -> dict[str, Any]:
+    from gridqa.jobs.recording import open_run
+    from gridqa.jobs.run import check_days
+
+    with _without_retry():
+        check_days(first_day, last_day)
+    run_id = open_run(context, "run", first_day, last_day)
+    _log.info("gridqa run %d covers %s to %s", run_id, first_day or "what is pending", last_day or "the newest data")
+    return {"run_id": run_id}
+
+
+def _run_id(ti: Any) -> int:
+    return int(ti.xcom_pull(task_ids=START)["run_id"])
+
+
+def prepare(kinds: list[str], catch_up: bool, ti: Any) -> list[dict[str, list[int]]]:
+    """Pull, train what is missing, and plan. Gives the arguments of the cleaning tasks."""
+    from gridqa.jobs.planning import plan_run
+    from gridqa.jobs.train import train_missing
+
+    context, run_id = _connect(ti), _run_id(ti)
+    _pull(context, kinds)
+    train_missing(context, run_id)
+    numbers = plan_run(context, run_id, catch_up=catch_up)
+    # A task spends seconds on imports, so there is one for each slot, not for each shard.
+    slots = int(Variable.get("gridqa_clean_tasks", default=0)) or context.settings.workers or os.cpu_count() or 1
+    count = min(max(slots, 1), len(numbers))
+    return [{"shards": numbers[group::count]} for group in range(count)]
+
+
+def _pull(context: "Context", kinds: list[str]) -> None:
+    from gridqa.jobs.ingest import pull_sources
+    from gridqa.orchestration.connections import with_sources
+
+    for loaded in pull_sources(with_sources(context, *kinds)):
+        _log.info("Pulled %s: %s", loaded.origin, loaded.counts or "nothing new")
+
+
+def clean(shards: list[int], ti: Any) -> None:
+    from gridqa.jobs.shard import clean_shard
+    from gridqa.jobs.workers import in_workers
+
+    # One core: it is Airflow that decides how many tasks share a machine.
+    context = _connect(ti, workers=1)
+    in_workers(context, "Cleaning shards", partial(clean_shard, context, _run_id(ti)), shards)
+
+
+def prepare_grids(ti: Any) -> None:
+    """Pull snapshots, or simulate them if asked to, and train the grids that have no model."""
+    from gridqa.jobs.grid import train_grids
+    from gridqa.jobs.recording import note_faults
+
+    context = _connect(ti)
+    _pull(context, ["snapshots"])
+    if Variable.get("gridqa_simulate_grid", default="").lower() == "true":
+        _simulate(context, date.fromisoformat(ti.xcom_pull(task_ids=START)["day"]))
+    run_id = _run_id(ti)
+    failed = {x.grid_id: x.detail for x in train_grids(context, run_id, only_missing=True) if x.outcome == "failed"}
+    note_faults(context, run_id, failed, "untrained_grids")
+
+
+def _simulate(context: "Context", day: date) -> None:
+    from gridqa.jobs.grid import append_simulated_day
+    from gridqa.store.grid_list import list_grids
+
+    with context.db.transaction() as tx:
+        is_new = SIMULATED_GRID not in {grid.grid_id for grid in list_grids(tx)}
+    append_simulated_day(context, day, SIMULATED_GRID, days=_SIMULATED_HISTORY_DAYS if is_new else 1)
+
+
+def score(ti: Any) -> None:
+    from gridqa.jobs.run import score_grids
+
+    score_grids(_connect(ti), _run_id(ti))
+
+
+def finish(ti: Any, task: Any, dag_run: Any, outlet_events: Any) -> dict[str, Any]:
+    """Runs however the other tasks ended, and gives gridqa's record and the DAG run the same outcome."""
+    from gridqa.jobs.recording import close_run
+    from gridqa.jobs.run import finish_run
+    from gridqa.jobs.status import drifted
+
+    started, error = ti.xcom_pull(task_ids=START), _upstream_error(ti, task)
+    if not started:
+        raise AirflowFailException(error or "The run never started.")
+    context, counts = _connect(ti), {}
+    if not error:
+        try:
+            counts = finish_run(context, started["run_id"])
+        except GridqaError as fault:
+            error = str(fault)
+    close_run(context, started["run_id"], error)
+    if error:
+        raise AirflowFailException(error)
+    for asset in task.outlets:
+        outlet_events[asset].extra = started | counts
+        if "day" in started and not dag_run.partition_key:
+            outlet_events[asset].add_partitions(started["day"])
+    return started | counts | {"drifted": drifted(context)}
+
+
+def _upstream_error(ti: Any, task: Any) -> str | None:
+    causes, unfinished = [], []
+    for earlier in sorted(task.get_flat_relatives(upstream=True), key=lambda x: x.task_id):
+        states = ti.get_task_states(ti.dag_id, task_ids=[earlier.task_id], run_ids=[ti.run_id]).get(ti.run_id, {})
+        if "failed" in states.values():
+            said = ti.xcom_pull(task_ids=[earlier.task_id], key=ERROR_KEY) or []
+            cause = next(filter(None, said), "it was stopped, or its worker died.")
+            causes.append(f"Task {earlier.task_id} failed: {cause}")
+        # A mapped task is skipped when there is nothing to clean; `finish_run` counts unfinished shards.
+        elif not earlier.is_mapped and set(states.values()) != {"success"}:
+            unfinished.append(f"Task {earlier.task_id} did not run.")
+    return " ".join(causes or unfinished) or None
+
+
+def skip_unless_drifted(context: dict[str, Any]) -> None:
+    drifted = context["ti"].xcom_pull(task_ids=FINISH)["drifted"]
+    if context["dag_run"].run_type == "backfill":
+        raise AirflowSkipException("A backfill keeps its models, so that all its days are judged alike.")
+    if not drifted:
+        raise AirflowSkipException("Nothing has drifted.")
+    _log.info("Drifted: %s", drifted[:50])
+
+
+def train(params: dict[str, Any], ti: Any) -> dict[str, int]:
+    from gridqa.jobs.train import train
+
+    trained = train(_connect(ti), date.fromisoformat(params["last_day"]) if params["last_day"] else None)
+    for one in trained:
+        _log.info("Model %s (%s %r) took over: %s; %s", one.model_id, one.kind, one.scope, one.took_over, one.note)
+    return {"trained": len(trained), "took_over": sum(one.took_over for one in trained)}

@@ -1,0 +1,141 @@
+"""The parts that the DAG files are put together from."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+from airflow.providers.standard.operators.python import PythonOperator
+from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
+from airflow.providers.standard.sensors.python import PythonSensor
+from airflow.sdk import (
+    Asset,
+    BaseOperatorLink,
+    CronPartitionTimetable,
+    DeadlineAlert,
+    DeadlineReference,
+    Param,
+    SyncCallback,
+    Variable,
+)
+from airflow.sdk.exceptions import AirflowFailException, AirflowTaskTimeout
+from airflow.sdk.execution_time.xcom import XCom
+
+from gridqa.domain.errors import GridqaError
+from gridqa.orchestration import alerts, steps
+from gridqa.orchestration.names import TRAINING_DAG, report_address
+from gridqa.settings import load_settings
+
+READINGS_CLEAN = Asset("gridqa_readings_clean")
+GRID_SCORES = Asset("gridqa_grid_scores")
+MODELS = Asset("gridqa_models")
+
+
+class ReportLink(BaseOperatorLink):
+    name = "gridqa report"
+
+    def get_link(self, operator: Any, *, ti_key: Any) -> str:
+        started = XCom.get_one(
+            key=XCom.XCOM_RETURN_KEY, dag_id=ti_key.dag_id, task_id=steps.START, run_id=ti_key.run_id
+        )
+        return report_address() + (f"?run={started['run_id']}" if started else "")
+
+
+class Step(PythonOperator):
+    """Links to its run's report, and leaves the cause of a failure where the run's last task finds it."""
+
+    custom_operator_name = "gridqa"
+    operator_extra_links = (ReportLink(),)
+
+    def execute(self, context: Any) -> Any:
+        try:
+            return super().execute(context)
+        except (Exception, AirflowTaskTimeout) as error:
+            is_worded = isinstance(error, GridqaError | AirflowFailException)
+            context["ti"].xcom_push(steps.ERROR_KEY, str(error) if is_worded else repr(error))
+            raise
+
+
+def step(work: Callable[..., Any], task_id: str | None = None, **arguments: Any) -> Step:
+    return Step(task_id=task_id or work.__name__, python_callable=work, op_kwargs=arguments)
+
+
+def zone() -> str:
+    """From the settings, as parsing opens no database. A run checks it against the stored data."""
+    return load_settings().timezone
+
+
+def common(*, task_hours: int, deadline: timedelta) -> dict[str, Any]:
+    """There is no `dagrun_timeout`: it would skip the task that records the failure."""
+    return {
+        "catchup": False,
+        "max_active_runs": 1,
+        "max_active_tasks": 256,
+        "tags": ["gridqa"],
+        "deadline": DeadlineAlert(DeadlineReference.DAGRUN_QUEUED_AT, deadline, SyncCallback(alerts.notify_late)),
+        "default_args": {
+            "owner": "gridqa",
+            "retries": 3,
+            "retry_delay": timedelta(seconds=int(Variable.get("gridqa_retry_seconds", default=120))),
+            "retry_exponential_backoff": 2.0,
+            "execution_timeout": timedelta(hours=task_hours),
+        },
+    }
+
+
+def daily() -> dict[str, Any]:
+    """Only this timetable gives scheduled and backfilled runs the same local day, whatever the zone."""
+    deadline = timedelta(hours=_start_hour(), minutes=float(Variable.get("gridqa_deadline_minutes", default=240)))
+    schedule = CronPartitionTimetable("0 0 * * *", timezone=zone(), run_offset=-1, key_format="%Y-%m-%d")
+    return common(task_hours=6, deadline=deadline) | {"schedule": schedule}
+
+
+def _start_hour() -> int:
+    hour = int(Variable.get("gridqa_start_hour", default=0))
+    if not 0 <= hour <= 23:
+        raise GridqaError(f"The Airflow Variable gridqa_start_hour is {hour}. Give an hour from 0 to 23.")
+    return hour
+
+
+def day_param(description: str) -> Param:
+    return Param(None, type=["null", "string"], format="date", description=description)
+
+
+def start_day() -> Step:
+    start = step(steps.start_day, steps.START, zone=zone())
+    # A wait, because with a later schedule a backfill up to a bare date would leave that date out.
+    if hour := _start_hour():
+        arguments = {"zone": zone(), "hour": hour}
+        wait = PythonSensor(
+            task_id="wait", python_callable=steps.is_due, op_kwargs=arguments, mode="reschedule", poke_interval=300
+        )
+        wait >> start
+    return start
+
+
+def clean(prepare: Step) -> Any:
+    return Step.partial(task_id="clean", python_callable=steps.clean).expand(op_kwargs=prepare.output)
+
+
+def finish(*outlets: Asset) -> Step:
+    """A teardown, so that it runs even when someone marks the DAG run as failed."""
+    last = Step(
+        task_id=steps.FINISH,
+        python_callable=steps.finish,
+        outlets=list(outlets),
+        on_failure_callback=alerts.notify_failure,
+    )
+    return last.as_teardown(on_failure_fail_dagrun=True)
+
+
+def retrain_on_drift() -> TriggerDagRunOperator:
+    """Not by an asset: a day's asset events reach only DAGs that are partitioned by day."""
+    return TriggerDagRunOperator(
+        task_id="retrain_on_drift",
+        trigger_dag_id=TRAINING_DAG,
+        # One training a day, though meters and grids may both ask for it.
+        trigger_run_id=f"drift__{{{{ ti.xcom_pull(task_ids='{steps.START}').day }}}}",
+        logical_date=None,
+        skip_when_already_exists=True,
+        pre_execute=steps.skip_unless_drifted,
+        on_failure_callback=alerts.notify_failure,
+    )
