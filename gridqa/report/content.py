@@ -1,0 +1,67 @@
+"""All that a report shows, as plain data. Rows have attributes, named like the columns of the public views."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date, datetime
+from typing import Any
+
+Rows = Sequence[Any]
+
+
+@dataclass(frozen=True)
+class MeterSeries:
+    meter_id: str
+    channel: str
+    readings: Rows
+    event: Any = None
+    """The event that it was chosen to show, if any."""
+
+
+@dataclass(frozen=True)
+class Meters:
+    first_day: date
+    last_day: date
+    """The newest published day in the range. `totals`, `outages` and `feeders` are of this day."""
+    published_at: datetime
+    days: Rows
+    totals: Any
+    outages: Any
+    feeders: Rows
+    causes: Rows
+    events: Rows
+    attention: Rows
+    series: Sequence[MeterSeries]
+    voltage_errors: Rows
+
+
+@dataclass(frozen=True)
+class GridDetail:
+    summary: Any
+    scores: Rows
+    events: Rows
+
+
+@dataclass(frozen=True)
+class Grids:
+    first_day: date
+    last_day: date
+    summaries: Rows
+    details: Sequence[GridDetail]
+
+
+@dataclass(frozen=True)
+class Content:
+    made_at: datetime
+    zone: str
+    feeder_id: str | None = None
+    meter_id: str | None = None
+    is_of_now: bool = True
+    """No run and no last day were asked for, so it answers for the installation as it stands."""
+    run: Any = None
+    """The run that it answers for; None if there has been none, or if it is of past days."""
+    runs: Rows = ()
+    waiting_days: Sequence[date] = ()
+    failed_checks: Rows = ()
+    models: Rows = ()
+    meters: Meters | None = None
+    grids: Grids | None = None

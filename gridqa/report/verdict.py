@@ -1,0 +1,150 @@
+"""Whether last night was all right, and why not."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from enum import IntEnum
+from statistics import median
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from gridqa.report.content import Content, Grids, Meters
+from gridqa.report.words import counted, day_name, day_range, duration, percent
+
+_NIGHT = timedelta(hours=36)
+"""A nightly run that is older than this has been missed."""
+_STALE = timedelta(days=3)
+_UNUSUAL_SHARE = 0.02
+"""A day is unusual if its affected share is twice the median of the days before, and higher by this much."""
+
+
+class Tone(IntEnum):
+    GOOD = 0
+    NOTE = 1
+    LOOK = 2
+    BAD = 3
+
+
+@dataclass(frozen=True)
+class Finding:
+    tone: Tone
+    text: str
+    section: str | None = None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    tone: Tone
+    headline: str
+    findings: list[Finding]
+
+
+def affected_share(day: Any) -> float:
+    return (day.suspect + day.replaced + day.estimated + day.missing) / day.expected if day.expected else 0.0
+
+
+def usual_share(meters: Meters) -> float | None:
+    earlier = [affected_share(day) for day in meters.days[:-1]]
+    return median(earlier) if len(earlier) >= 3 else None
+
+
+def judge(content: Content) -> Verdict:
+    findings = [*_of_runs(content), *_of_checks(content)]
+    if content.meters:
+        findings += _of_meters(content, content.meters)
+    if content.grids:
+        findings += _of_grids(content, content.grids)
+    findings.sort(key=lambda finding: -finding.tone if finding.tone > Tone.NOTE else 0)
+    tone = max((finding.tone for finding in findings), default=Tone.GOOD)
+    shown = content.meters or content.grids
+    if tone < Tone.BAD and content.run and content.run.state == "running":
+        return Verdict(max(tone, Tone.NOTE), f"Run {content.run.run_id} is still going.", findings)
+    if not shown and tone < Tone.BAD:
+        if not content.is_of_now or content.run:
+            return Verdict(max(tone, Tone.NOTE), "Nothing is published for these days.", findings)
+        hint = Finding(Tone.NOTE, "Load files with `gridqa ingest`, then clean them with `gridqa run`.")
+        return Verdict(Tone.NOTE, "Nothing is published yet.", findings or [hint])
+    if content.is_of_now:
+        subject = "Last night"
+    else:
+        subject = f"Run {content.run.run_id}" if content.run else day_name(shown.last_day) if shown else "That day"
+    outcome = {Tone.BAD: "was not all right", Tone.LOOK: "needs a look"}.get(tone, "was all right")
+    return Verdict(tone if tone > Tone.NOTE else Tone.GOOD, f"{subject} {outcome}.", findings)
+
+
+def _of_runs(content: Content) -> Iterator[Finding]:
+    run = content.run
+    if run and run.state == "failed":
+        yield Finding(Tone.BAD, f"Run {run.run_id} failed. {run.error}", "runs")
+    elif run and run.state == "interrupted":
+        yield Finding(Tone.BAD, f"Run {run.run_id} was interrupted. `gridqa run` takes up what it left.", "runs")
+    elif run and run.state == "succeeded":
+        work = f"published {counted(run.intervals, 'interval')}" if run.intervals else "finished"
+        yield Finding(Tone.GOOD, f"Run {run.run_id} {work} in {duration(run.finished_at - run.started_at)}.", "runs")
+    if not content.is_of_now:
+        return
+    if run and (age := content.made_at - (run.finished_at or run.started_at)) > _NIGHT:
+        what = "The run has been going" if run.state == "running" else "Nothing has run"
+        yield Finding(Tone.BAD, f"{what} for {duration(age)}. Check the scheduler.", "runs")
+    for other in content.runs:
+        is_recent = content.made_at - other.started_at < timedelta(days=1)
+        if is_recent and other.state in ("failed", "interrupted") and not (run and other.run_id == run.run_id):
+            yield Finding(Tone.LOOK, f"Run {other.run_id}, within the last day, {_ended(other)}.", "runs")
+            break
+    held = {check.day for check in content.failed_checks if check.is_holding}
+    if (waiting := [day for day in content.waiting_days if day not in held]) and not (run and run.state == "running"):
+        days = f"{counted(len(waiting), 'day')} ({day_range(waiting[0], waiting[-1])})"
+        yield Finding(Tone.NOTE, f"New or changed data for {days} waits for `gridqa run`.")
+
+
+def _ended(run: Any) -> str:
+    return "failed" if run.state == "failed" else "was interrupted"
+
+
+def _of_checks(content: Content) -> Iterator[Finding]:
+    if held := sorted({check.day for check in content.failed_checks if check.is_holding}):
+        days = day_name(held[0]) + " is" if len(held) == 1 else f"{len(held):,} days from {day_name(held[0])} are"
+        yield Finding(Tone.BAD, f"{days} held back by a critical check, and not published.", "checks")
+    since = content.meters.last_day if content.meters else None
+    warned = [x for x in content.failed_checks if not x.is_holding and (since is None or x.day >= since)]
+    for check in warned[:3]:
+        text = f"The fleet's check `{check.check_name}` warned of {day_name(check.day)}: {check.detail}."
+        yield Finding(Tone.LOOK, text, "checks")
+
+
+def _of_meters(content: Content, meters: Meters) -> Iterator[Finding]:
+    day, share, usual = day_name(meters.last_day), affected_share(meters.days[-1]), usual_share(meters)
+    text = f"On {day}, {percent(1 - share)} of readings were good as they came"
+    if usual is None:
+        yield Finding(Tone.GOOD if share <= 5 * _UNUSUAL_SHARE else Tone.LOOK, f"{text}.", "trend")
+    else:
+        is_unusual = share > max(2 * usual, usual + _UNUSUAL_SHARE) or share > 0.5
+        yield Finding(Tone.LOOK if is_unusual else Tone.GOOD, f"{text}; usually {percent(1 - usual)} are.", "trend")
+    if content.is_of_now and content.made_at - meters.published_at > _NIGHT:
+        today = content.made_at.astimezone(ZoneInfo(content.zone)).date()
+        if today - meters.last_day > _STALE:
+            yield Finding(Tone.LOOK, f"No day after {day} is published. Check that readings still arrive.")
+    if meters.outages.meters:
+        where = f" on {counted(meters.outages.feeders, 'feeder')}" if meters.outages.feeders else ""
+        yield Finding(Tone.NOTE, f"{counted(meters.outages.meters, 'meter')}{where} lost supply that day.")
+    if meters.attention and (ongoing := meters.attention[0].ongoing):
+        if content.meter_id is None:
+            text = f"{counted(ongoing, 'meter')} {'has' if ongoing == 1 else 'have'} an ongoing fault or gap."
+            yield Finding(Tone.NOTE, text, "attention")
+        else:
+            yield Finding(Tone.LOOK, f"The meter has an ongoing fault: `{meters.attention[0].main_reason}`.", "events")
+    if (errors := meters.voltage_errors) and errors[-1].day == meters.last_day and errors[-1].unfit_meters:
+        text = f"The voltage model no longer fits for {counted(errors[-1].unfit_meters, 'meter')}."
+        yield Finding(Tone.NOTE, f"{text} `gridqa train` retrains it.", "voltage")
+
+
+def _of_grids(content: Content, grids: Grids) -> Iterator[Finding]:
+    day = day_name(grids.last_day)
+    if alarmed := [grid for grid in grids.summaries if grid.anomalous_on_newest_day]:
+        snapshots = counted(sum(grid.anomalous_on_newest_day for grid in alarmed), "anomalous snapshot")
+        who = f"Grid {alarmed[0].grid_id}" if len(alarmed) == 1 else counted(len(alarmed), "grid")
+        yield Finding(Tone.LOOK, f"{who} had {snapshots} on {day}.", "grids")
+    else:
+        yield Finding(Tone.GOOD, f"No grid snapshot of {day} was found anomalous.", "grids")
+    if content.is_of_now and content.meters and content.meters.last_day - grids.last_day > _STALE:
+        yield Finding(Tone.NOTE, f"No grid snapshot after {day} is scored.", "grids")

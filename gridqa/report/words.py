@@ -1,0 +1,51 @@
+"""Numbers, days and times as the report writes them."""
+
+from datetime import date, timedelta
+
+ABSENT = "–"
+CHANNELS = {
+    "p_kw": ("active power", "kW"),
+    "export_kw": ("export", "kW"),
+    "q_kvar": ("reactive power", "kvar"),
+    "v_volt": ("voltage", "V"),
+}
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def amount(value: float | None) -> str:
+    """Three significant digits or so, at any size."""
+    if value is None:
+        return ABSENT
+    size = abs(value)
+    if size >= 1e9 or 0 < size < 1:
+        return f"{value:.3g}" if size >= 1e9 or size >= 0.1 else f"{value:.2g}"
+    return f"{value:,.0f}" if size >= 100 or value == round(value) else f"{value:.3g}"
+
+
+def percent(share: float | None) -> str:
+    """Never rounded to all or none unless it is."""
+    if share is None:
+        return ABSENT
+    if share in (0, 1):
+        return f"{share:.0%}"
+    return "<0.1%" if share < 0.0005 else ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
+
+
+def day_name(day: date) -> str:
+    return f"{day.day} {day:%b %Y}"
+
+
+def day_range(first_day: date, last_day: date) -> str:
+    return day_name(first_day) if first_day == last_day else f"{day_name(first_day)} to {day_name(last_day)}"
+
+
+def duration(span: timedelta) -> str:
+    seconds = span.total_seconds()
+    if seconds < 60:
+        return f"{seconds:.0f} s"
+    if seconds < 3600:
+        return f"{seconds / 60:.0f} min"
+    return f"{round(seconds / 3600, 1):g} h" if seconds < 48 * 3600 else f"{round(seconds / 86400, 1):g} days"
