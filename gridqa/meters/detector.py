@@ -20,7 +20,9 @@ THRESHOLDS = np.linspace(0, 1, 101)
 """The probabilities at which training measures the false alarms."""
 # However much of a budget is left, weaker evidence than this does not spend it.
 _LEAST_TO_SUSPECT, _LEAST_TO_REPLACE = 0.3, 0.55
-_LEAST_TO_REPLACE_UNTRAINED = 0.95
+# A value changes on stronger evidence still while its meter, or its kind of series, is little known.
+_WELL_KNOWN_DAYS = 45
+_LEAST_TO_REPLACE_EARLY, _LEAST_TO_REPLACE_UNTRAINED = 0.75, 0.95
 _SUREST = 0.99
 _ASSUMED_SPIKES_A_DAY = 0.005
 
@@ -59,7 +61,8 @@ class Detector:
         probability = fault_probability(self.arrays, inputs)
         odds = probability / (1 - probability) * self._proneness(found, profile["spikes_by_height"][row], series)
         probability = np.minimum(odds / (1 + odds), np.where(found.unfamiliar_day, _LEAST_TO_SUSPECT, _SUREST)).round(3)
-        replace = self.replace if series in self.learnt else max(self.replace, _LEAST_TO_REPLACE_UNTRAINED)
+        caution = np.where(profile["days"][row] < _WELL_KNOWN_DAYS, _LEAST_TO_REPLACE_EARLY, 0)
+        replace = np.maximum(self.replace, caution if series in self.learnt else _LEAST_TO_REPLACE_UNTRAINED)
         quality = np.select([probability > replace, probability > self.suspect], [Quality.REPLACED, Quality.SUSPECT])
         return Peaks(found.cells, probability, inputs[-1], found.context, found.in_usual_range, quality, found.repair)
 

@@ -1,6 +1,6 @@
 """A cheap screen for readings that stand out from their neighbours, and a description of each that passes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -36,14 +36,19 @@ class Candidates:
     context: Floats
     in_usual_range: Mask
 
-    def only(self, chosen: Mask) -> Self:
-        return replace(self, **{name: values[..., chosen] for name, values in vars(self).items()})
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        """In the order of their cells."""
+        order = np.argsort(np.hstack([part.cells for part in parts]))
+        return cls(**{name: np.hstack([vars(part)[name] for part in parts])[..., order] for name in vars(parts[0])})
 
 
-def find_candidates(x: Floats, profile: np.ndarray, timeline: Timeline, channel: Channel) -> Candidates:
+def find_candidates(
+    x: Floats, profile: np.ndarray, timeline: Timeline, channel: Channel, among: Mask | bool = True
+) -> Candidates:
     """Peaks of one or two intervals, and dips that go below the meter's base load."""
     before, after = neighbours(x)
-    cells, sign = _screen(x, before, after, profile)
+    cells, sign = _screen(x, before, after, profile, among)
     row, column = np.divmod(cells, x.shape[1])
     field = {name: profile[name][row] for name in profile.dtype.names or () if profile[name].ndim == 1}
     slot, kind = timeline.clock_slot[column], day_kind(timeline)[column]
@@ -120,12 +125,12 @@ def find_candidates(x: Floats, profile: np.ndarray, timeline: Timeline, channel:
     )
 
 
-def _screen(x: Floats, before: Floats, after: Floats, profile: np.ndarray) -> tuple[Ints, Floats]:
+def _screen(x: Floats, before: Floats, after: Floats, profile: np.ndarray, among: Mask | bool) -> tuple[Ints, Floats]:
     """The cells that stand out, and +1 for a peak or -1 for a dip."""
     unit = np.where((profile["unit"] > 0) & (profile["scale"] > 0), profile["unit"], np.nan)
     least = LEAST_UNITS * unit[:, None]
     low = x < np.fmin(profile["floor"] - 0.5 * unit, profile["usual_floor"] - unit)[:, None]
-    cells = np.flatnonzero((x - np.fmin(before, after) > least) | low)
+    cells = np.flatnonzero(((x - np.fmin(before, after) > least) | low) & among)
     row, column = np.divmod(cells, x.shape[1])
     sign = np.where(low.take(cells), np.float32(-1), np.float32(1))
     far_left, left, right, far_right = sign * around(x, row, column, np.array([-2, -1, 1, 2]))

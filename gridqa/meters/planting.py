@@ -1,19 +1,22 @@
 """Training examples for the spike detector: a history's own peaks, and spikes planted among them."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from gridqa.domain.arrays import Floats, Ints
+from gridqa.domain.arrays import Floats, Ints, Mask
 from gridqa.domain.channels import Channel
 from gridqa.domain.timeline import Timeline
 from gridqa.meters.peak_history import BLUNT, HEIGHT_BINS, SHARP, SHARP_PER_BLUNT_PEAK, height_bin
 from gridqa.meters.peaks import Candidates, find_candidates
-from gridqa.meters.windows import ratio
+from gridqa.meters.profiles import fit_days
+from gridqa.meters.windows import by_day, ratio
 
 ASSUMED_RATE = 0.002
 """Spikes per reading that any fleet may start to have, however clean its history."""
+_FOLDS = 3
 _SPACING = 14
 _LOWEST_UNITS = 2.3
 # Counting sharp peaks finds too few spikes, as some hide among the real peaks that are set against them.
@@ -34,12 +37,32 @@ class History:
     def readings(self) -> int:
         return int(np.count_nonzero(~np.isnan(self.x)))
 
-    def candidates(self) -> Candidates:
-        return find_candidates(self.x, self.profile, self.timeline, self.channel)
+    @cached_property
+    def _folds(self) -> list[tuple[Mask, np.ndarray]]:
+        """Every third day, with profiles fitted on the other days."""
+        folds = []
+        for fold in range(_FOLDS):
+            days = by_day(self.x, self.timeline).copy()
+            days[:, fold::_FOLDS] = np.nan
+            folds.append((self.timeline.day_index % _FOLDS == fold, fit_days(days, self.timeline)))
+        return folds
 
-    def blunt_peaks(self) -> Ints:
-        found = self.candidates()
-        return found.cells[found.shoulder > BLUNT]
+    def peaks(self, cells: Ints | None = None, units: Floats | float = 0) -> Candidates:
+        """The history's own peaks or, given cells, the spikes that are planted there with these heights.
+
+        No peak is described by a profile that has seen it. Else the planted ones could be told by that alone,
+        and so would every real peak of a new day.
+        """
+        x, among = self.x.copy(), np.full(self.x.shape, cells is None)
+        if cells is not None:
+            x.reshape(-1)[cells] += units * self.profile["unit"][cells // x.shape[1]]
+            np.put(among, cells, True)
+        parts = []
+        for days, profile in self._folds:
+            found = find_candidates(x, profile, self.timeline, self.channel, among & days)
+            rescale = (profile["unit"] / self.profile["unit"])[found.cells // x.shape[1]]
+            parts.append(replace(found, height=found.height * rescale))
+        return Candidates.joined(parts)
 
 
 @dataclass(frozen=True)
@@ -56,14 +79,14 @@ class Examples:
 
 def examples_from(history: History, rng: np.random.Generator) -> Examples:
     """The observed peaks; spikes of every kind, at the assumed rate; and spikes like those already in the history."""
-    seen = history.candidates()
+    seen = history.peaks()
     examples = [Examples(seen.features, np.ones(len(seen.cells)), np.zeros(len(seen.cells)))]
 
     cells = spaced_cells(history, rng)
     units = 2.5 * 24 ** rng.beta(1.1, 2.4, len(cells))
     units[rng.random(len(cells)) < (0.3 if history.channel == Channel.Q else 0.04)] *= -1
     twins = rng.random(len(cells)) < 0.06
-    assumed = _plant(history, np.r_[cells, cells[twins] + 1], np.r_[units, units[twins]])
+    assumed = history.peaks(np.r_[cells, cells[twins] + 1], np.r_[units, units[twins]])
     weight = np.full(len(assumed.cells), ASSUMED_RATE * history.readings / max(len(cells), 1))
     # These are not in the history, so they count as observed too.
     examples.append(Examples(assumed.features, weight, weight))
@@ -81,15 +104,6 @@ def spaced_cells(history: History, rng: np.random.Generator) -> Ints:
     return cells[~np.isnan(history.x.take(cells))]
 
 
-def _plant(history: History, cells: Ints, units: Floats) -> Candidates:
-    """Spikes of these heights, as far as they pass the screen."""
-    x, planted = history.x.copy(), np.zeros(history.x.size, bool)
-    x.reshape(-1)[cells] += units * history.profile["unit"][cells // x.shape[1]]
-    planted[cells] = True
-    found = replace(history, x=x).candidates()
-    return found.only(planted[found.cells])
-
-
 def _unexplained(history: History, seen: Candidates) -> Floats:
     """For each sharp peak, the share of it that the real peaks do not account for; zero for the others."""
     meters, row, level = len(history.x), seen.cells // history.x.shape[1], height_bin(seen.height)
@@ -103,7 +117,7 @@ def _unexplained(history: History, seen: Candidates) -> Floats:
 
     # A water heater's thermostat makes many sharp peaks too, but on some meters only.
     totals = np.bincount(row, excess, meters)
-    usual = np.minimum(ratio(np.full(meters, 2 * np.median(totals) + 2), totals), 1)[row] * (meters >= 5)
+    usual = np.minimum(ratio(np.full(meters, 2 * np.quantile(totals, 0.6) + 0.3), totals), 1)[row] * (meters >= 5)
     own = history.profile["spikes_by_height"][row, level] * history.profile["days"][row]
     place = row * HEIGHT_BINS + level
     return np.maximum(excess * usual, sharp * np.minimum(ratio(own, np.bincount(place, sharp)[place]), 1))
@@ -131,7 +145,7 @@ def _plant_alike(
     own = rng.random(len(cells)) < own_share[row]
     place = np.where(own, np.cumsum(totals)[row] - draw * totals[row], draw * totals.sum())
     lender = np.minimum(np.searchsorted(np.cumsum(excess), place), len(excess) - 1)
-    alike = _plant(history, cells, seen.height[lender])
+    alike = history.peaks(cells, seen.height[lender])
 
     row = alike.cells // intervals
     sharp = np.bincount(row, alike.shoulder < SHARP, meters)

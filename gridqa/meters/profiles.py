@@ -109,7 +109,7 @@ def fit_profiles(readings: Readings) -> dict[Channel, np.ndarray]:
             days = by_day(x, timeline)
             if channel == Channel.V:
                 _drop_unlikely_volts(days, readings.nominal_volt[rows])
-            profiles[channel][rows] = _fit(days, timeline).view(np.float32).reshape(len(x), -1)
+            profiles[channel][rows] = fit_days(days, timeline).view(np.float32).reshape(len(x), -1)
         unusable = ~(named(profiles, channel, readings)["days"] >= 0.9 * MIN_HISTORY_DAYS)
         profiles[channel][unusable] = np.nan
     return profiles
@@ -123,7 +123,8 @@ def _drop_unlikely_volts(days: Floats, nominal_volt: Floats) -> None:
     days[np.abs(days - usual) > 0.25 * usual] = np.nan
 
 
-def _fit(days: Floats, timeline: Timeline) -> np.ndarray:
+def fit_days(days: Floats, timeline: Timeline) -> np.ndarray:
+    """Named profiles from readings shaped (meters, days, intervals), which it blanks where they are wrong."""
     profile = np.zeros(len(days), _layout(timeline.per_day))
     low, high = _drop_gross_errors(days)
     _fit_run_habits(profile, days, low, high)

@@ -65,14 +65,14 @@ def stuck_values(raw: Floats, profile: np.ndarray, timeline: Timeline, channel: 
     row, column = np.divmod(cells, raw.shape[1])
     value = raw[row, column]
     at_limit = (value < 0) | (channel == Channel.EXPORT) | (value > 0.7 * profile["ceiling"][row])
-    standby = np.abs(value) < np.minimum(3 * profile["high_floor"], np.abs(profile["level"]) * 0.7)[row]
+    standby = np.abs(value) < np.maximum(0.06 * profile["ceiling"], 0.3 * profile["level"])[row]
     keep = length * timeline.hours >= np.select([at_limit, standby], [10, 5])
     strong = (length >= np.minimum(2 * least[row], longest)) & ~standby & ~np.isnan(profile["days"][row])
     return graded(Reason.STUCK, cells[keep], strong[keep])
 
 
 def dropouts(x: Floats, profile: np.ndarray, timeline: Timeline, channel: Channel, true_zero: Mask) -> list[Finding]:
-    """Zero, or a token value, on a meter that always draws something. Under two hours it may be a power cut."""
+    """Zero, or a token value, on a meter that always draws something. For a few hours it may be a power cut."""
     floor, zeros = profile["floor"], profile["zeros_a_day"]
     always_on = (profile["usual_floor"] > 0) & (zeros == 0)
     token = np.where(always_on, np.maximum(0.1 * floor, 0.02 * profile["usual_floor"]), 0)
@@ -86,7 +86,7 @@ def dropouts(x: Floats, profile: np.ndarray, timeline: Timeline, channel: Channe
     row = cells // x.shape[1]
     dead = np.abs(x.take(cells)) <= 0.03 * profile["usual_floor"][row]
     rare = always_on & (profile["days_with_zeros"] <= 4 + 0.03 * profile["days"])
-    return graded(Reason.DROPOUT, cells, rare[row] & dead & (length > intervals_in(2, timeline)))
+    return graded(Reason.DROPOUT, cells, rare[row] & dead & (length > intervals_in(6, timeline)))
 
 
 def wrong_signs(x: Floats, raw: Floats, profile: np.ndarray, timeline: Timeline, channel: Channel) -> list[Finding]:

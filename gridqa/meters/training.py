@@ -18,7 +18,8 @@ from gridqa.meters.evidence import check_power
 from gridqa.meters.forest import fit_forest
 from gridqa.meters.network import fault_probability, fit_network
 from gridqa.meters.options import MeterOptions
-from gridqa.meters.peaks import FFT_FEATURES, FOREST_FEATURES
+from gridqa.meters.peak_history import BLUNT
+from gridqa.meters.peaks import FFT_FEATURES, FOREST_FEATURES, find_candidates
 from gridqa.meters.planting import Examples, History, examples_from, spaced_cells
 from gridqa.meters.profiles import fit_profiles, named
 from gridqa.meters.supply import outages
@@ -90,7 +91,8 @@ def assess_detector(
         flagged = peaks.cells[peaks.quality != Quality.VALID]
         hits = np.isin(flagged, cells)
         planted, found = planted + len(cells), found + int(hits.sum())
-        false += int(np.isin(flagged[~hits], history.blunt_peaks()).sum())
+        real = find_candidates(history.x, history.profile, history.timeline, history.channel)
+        false += int(np.isin(flagged[~hits], real.cells[real.shoulder > BLUNT]).sum())
     return 2 * found / max(planted + found + false, 1)
 
 
