@@ -1,11 +1,14 @@
 """`gridqa db`."""
 
+import secrets
+import sys
 from datetime import date
 from typing import Annotated
 
 import typer
 
 from gridqa.cli.common import connect, parse_day
+from gridqa.domain.errors import GridqaError
 
 app = typer.Typer(help="Start, stop, upgrade and trim the database.", no_args_is_help=True)
 
@@ -53,3 +56,55 @@ def drop_months(
     else:
         span = f"{len(months)} month(s), {months[0]:%Y-%m} to {months[-1]:%Y-%m}"
         print(f"Dropped {span}." if yes else f"This would drop {span}, for good. Add --yes to do it.")
+
+
+@app.command("add-reader")
+def add_reader(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The role's name.")],
+    password_stdin: Annotated[
+        bool, typer.Option("--password-stdin", help="Read the password from standard input; else one is made.")
+    ] = False,
+    new_password: Annotated[bool, typer.Option("--new-password", help="Change the password of a reader.")] = False,
+    existing: Annotated[bool, typer.Option("--existing", help="Show the views to a role that exists.")] = False,
+) -> None:
+    """Create a read-only login for BI tools, which sees the public views and no table."""
+    from gridqa.store import reader_role
+
+    if existing and (password_stdin or new_password):
+        raise GridqaError("--existing leaves the role's password alone. Use it without the other options.")
+    password = _read_password() if password_stdin else secrets.token_hex(16)
+    context = connect()
+    with context.db.transaction() as tx:
+        if existing:
+            reader_role.adopt_reader(tx, name)
+        elif new_password:
+            reader_role.set_password(tx, name, password)
+        else:
+            reader_role.add_reader(tx, name, password)
+        port = reader_role.listening_port(tx)
+    print(f"The role {name} can read the views in the schema gridqa.")
+    if port and not context.settings.database_url:
+        print(f"Connect to postgresql://{name}@127.0.0.1:{port}/gridqa")
+    elif not context.settings.database_url:
+        print(
+            f"The embedded database has no port yet. Set database_port in {context.settings.home / 'gridqa.toml'}, "
+            "then run `gridqa db stop` and `gridqa db start`."
+        )
+    if not (existing or password_stdin):
+        print(f"Its password, which is shown only now:\n{password}")
+
+
+def _read_password() -> str:
+    password: str = typer.prompt("Password", hide_input=True) if sys.stdin.isatty() else sys.stdin.readline()
+    if not (password := password.rstrip("\r\n")):
+        raise GridqaError("Standard input held no password. Give one, or leave out --password-stdin.")
+    return password
+
+
+@app.command()
+def dictionary() -> None:
+    """Print the data dictionary, as Markdown: every view and column, with its meaning."""
+    from gridqa.store.dictionary import as_markdown
+
+    with connect().db.transaction() as tx:
+        print(as_markdown(tx), end="")

@@ -83,7 +83,7 @@ def _meters(tx: Transaction, asked: Scope) -> Meters | None:
     scope = _ending_on(asked, newest.day)
     days = report_meters.daily_quality(tx, scope)
     scope = replace(scope, first_day=days[0].day)
-    events = report_meters.worst_events(tx, scope, _LISTED)
+    events = report_meters.worst_events(tx, scope, _LISTED, per_cause=2)
     is_whole = scope.feeder_id is None and scope.meter_id is None
     return Meters(
         scope.first_day,
@@ -102,8 +102,8 @@ def _meters(tx: Transaction, asked: Scope) -> Meters | None:
 
 
 def _series(tx: Transaction, scope: Scope, events: Rows) -> list[MeterSeries]:
-    """Every channel of the meter that was asked for; otherwise that of the worst event, or any one."""
-    event = events[0] if events and scope.meter_id is None else None
+    """Every channel of the meter that was asked for. Otherwise one: that of the longest among the worst events."""
+    event = max(events[:4], key=lambda x: x.end_ts - x.start_ts) if events and scope.meter_id is None else None
     meter_id = event.meter_id if event else report_meters.any_meter(tx, scope)
     year = timedelta(days=_MOST_SERIES_DAYS - 1)
     last_day = min(scope.last_day, max(event.day, scope.first_day) + year) if event else scope.last_day

@@ -17,8 +17,8 @@ def newest_day(tx: Transaction, last_day: date) -> date | None:
 def summaries(tx: Transaction, first_day: date, last_day: date) -> Sequence[Any]:
     """A row per grid; those with anomalies on the newest day come first."""
     return tx.rows(
-        """select grid_id, min(day) as first_day, count(*) as snapshots, count(*) filter (where is_anomaly) as anomalous,
-            count(*) filter (where score is null) as not_judged,
+        """select grid_id, min(day) as first_day, count(*) as snapshots,
+            count(*) filter (where is_anomaly) as anomalous, count(*) filter (where score is null) as not_judged,
             count(*) filter (where is_anomaly and day = %(last)s) as anomalous_on_newest_day
         from grid_scores where day between %(first)s and %(last)s
         group by grid_id order by anomalous_on_newest_day desc, anomalous desc, grid_id""",

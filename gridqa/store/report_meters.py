@@ -10,6 +10,7 @@ from gridqa.store.database import Transaction
 Rows = Sequence[Any]
 _NAMED = "(%(meter)s is null or meter_id = %(meter)s) and (%(feeder)s is null or feeder_id = %(feeder)s)"
 _DAYS = "day between %(first)s and %(last)s"
+_WORST_FIRST = "impact_kwh desc, end_ts - start_ts desc, meter_id, start_ts, channel"
 _EXPECTED = "valid + suspect + replaced + estimated + missing + verified + edited"
 
 
@@ -81,7 +82,7 @@ def causes(tx: Transaction, scope: Scope) -> Rows:
     )
 
 
-def worst_events(tx: Transaction, scope: Scope, limit: int) -> Rows:
+def worst_events(tx: Transaction, scope: Scope, limit: int, per_cause: int) -> Rows:
     """With those that began earlier and last into the days: a long fault is the one that matters most."""
     return scope.rows(
         tx,
@@ -91,13 +92,16 @@ def worst_events(tx: Transaction, scope: Scope, limit: int) -> Rows:
             order by impact_kwh desc, hours desc limit 10 * %(limit)s
         )
         select * from (
-            select * from meter_events where {_DAYS} and {_NAMED}
-            union all
-            select e.* from (select distinct meter_id from carried) c, lateral (
-                select * from meter_events where meter_id = c.meter_id and day < %(first)s
-                    and end_ts > (select min(ts) from calendar where day = %(first)s) offset 0
-            ) e
-        ) events order by impact_kwh desc, end_ts - start_ts desc, meter_id, start_ts, channel limit %(limit)s""",
+            select *, row_number() over (partition by reason order by {_WORST_FIRST}) as rank_in_cause from (
+                select * from meter_events where {_DAYS} and {_NAMED}
+                union all
+                select e.* from (select distinct meter_id from carried) c, lateral (
+                    select * from meter_events where meter_id = c.meter_id and day < %(first)s
+                        and end_ts > (select min(ts) from calendar where day = %(first)s) offset 0
+                ) e
+            ) events
+        ) ranked where rank_in_cause <= %(per_cause)s order by {_WORST_FIRST} limit %(limit)s""",
+        per_cause=per_cause,
         limit=limit,
     )
 
@@ -138,7 +142,8 @@ def readings(tx: Transaction, scope: Scope) -> Rows:
 def voltage_errors(tx: Transaction, scope: Scope) -> Rows:
     return scope.rows(
         tx,
-        f"""select day, sum(raw_mae_volt * raw_count) filter (where raw_count > 0) / nullif(sum(raw_count), 0) as raw_volt,
+        f"""select day,
+            sum(raw_mae_volt * raw_count) filter (where raw_count > 0) / nullif(sum(raw_count), 0) as raw_volt,
             sum(cleaned_mae_volt * cleaned_count) filter (where cleaned_count > 0) / nullif(sum(cleaned_count), 0)
                 as cleaned_volt,
             count(*) filter (where not model_fits) as unfit_meters

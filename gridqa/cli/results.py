@@ -1,0 +1,69 @@
+"""`gridqa report` and `gridqa export`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gridqa.cli.common import FirstDay, LastDay, connect, parse_stamp, printable
+
+
+def report(
+    out: Annotated[Path, typer.Option(metavar="FILE.html", help="Where to write it.")],
+    first_day: FirstDay = None,
+    last_day: LastDay = None,
+    feeder: Annotated[str | None, typer.Option(metavar="ID", help="Only this feeder.")] = None,
+    meter: Annotated[str | None, typer.Option(metavar="ID", help="Only this meter, with all its channels.")] = None,
+    run: Annotated[int | None, typer.Option(metavar="ID", help="Answer for this run, not for the latest.")] = None,
+) -> None:
+    """Write the report: one HTML page that needs nothing else. By default, of the last 30 published days."""
+    from gridqa.jobs.export import replacing
+    from gridqa.jobs.report import render_report
+
+    with replacing(out) as draft:
+        page = render_report(
+            connect(), first_day=first_day, last_day=last_day, feeder_id=feeder, meter_id=meter, run_id=run
+        )
+        draft.write_text(page, "utf-8")
+    print(f"Wrote {printable(out)}.")
+
+
+def export(
+    view: Annotated[str, typer.Argument(metavar="VIEW", help="Any public view, such as readings_clean.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A name that ends in .csv, .csv.gz or .parquet.")],
+    first_day: FirstDay = None,
+    last_day: LastDay = None,
+    meter: Annotated[list[str] | None, typer.Option(metavar="ID", help="Only this meter.")] = None,
+    feeder: Annotated[list[str] | None, typer.Option(metavar="ID", help="Only this feeder.")] = None,
+    grid: Annotated[list[str] | None, typer.Option(metavar="ID", help="Only this grid.")] = None,
+    channel: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this channel.")] = None,
+    quality: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this quality.")] = None,
+    as_of: Annotated[str | None, typer.Option(metavar="TS", help="readings_clean as it stood at that time.")] = None,
+    exact: Annotated[
+        bool, typer.Option("--exact", help="For scripts: put no tab before text that a spreadsheet would alter.")
+    ] = False,
+) -> None:
+    """Write a view to a CSV or Parquet file. Repeat a filter to allow several values."""
+    from gridqa.jobs.export import export_view
+    from gridqa.store.export import Filters
+
+    context = connect()
+    filters = Filters(
+        first_day,
+        last_day,
+        meter_ids=meter or (),
+        feeder_ids=feeder or (),
+        grid_ids=grid or (),
+        channels=channel or (),
+        qualities=quality or (),
+        as_of=None if as_of is None else parse_stamp(as_of, context.zone),
+    )
+    exported = export_view(context, view, file, filters, exact=exact)
+    print(f"Wrote {exported.rows:,} row(s) to {printable(file)}.")
+    if exported.guarded_cells:
+        print(
+            f"{exported.guarded_cells:,} cell(s) start with an added tab, so that a spreadsheet keeps them as text. "
+            "For a script, add --exact or export to Parquet.",
+            file=sys.stderr,
+        )
