@@ -19,11 +19,10 @@ from gridqa.meters.windows import around, intervals_in, positions, ratio, row_ch
 DECIMALS = 4
 SHORT_HOLE_HOURS = 2
 _SHAPE_MEMORY_DAYS = 14.0
-_PROFILE_WORTH_DAYS = 5.0
+_CYCLES_A_DAY = 12
 _LEVEL_MEMORY_HOURS = 24.0
 _LEVEL_FADES_HOURS = 100.0
 _TRUST_IN_RISE, _TRUST_IN_FALL = 0.55, 0.75  # an empty home stays empty for longer than a busy day lasts
-_CYCLES_A_DAY = 10.0
 
 
 def fill_short_holes(
@@ -59,11 +58,13 @@ def _edge(readings: Readings, channel: Channel, verdict: Verdict, row: Ints, col
     return np.where(spike & (day[edge] != day[column]), readings.raw[channel][row, edge], verdict.value[row, edge])
 
 
-def _bridge(left: Floats, right: Floats, position: Ints, length: Ints, persistence: Floats) -> Floats:
+def _bridge(left: Floats, right: Floats, position: Ints, length: Ints, persistence: Floats | float) -> Floats:
     """The expected residual inside a hole, given those at its edges, for a first-order autoregression."""
     from_left, from_right = persistence**position, persistence ** (length + 1 - position)
-    from_right = np.where(np.isnan(right), 0, from_right)
-    pull = from_left * (1 - from_right**2) * left + from_right * (1 - from_left**2) * np.nan_to_num(right)
+    from_left, from_right = np.where(np.isnan(left), 0, from_left), np.where(np.isnan(right), 0, from_right)
+    pull = from_left * (1 - from_right**2) * np.nan_to_num(left) + from_right * (1 - from_left**2) * np.nan_to_num(
+        right
+    )
     return pull / (1 - (from_left * from_right) ** 2)
 
 
@@ -106,8 +107,8 @@ def _give_up(raw: Floats, verdict: Verdict, cells: Ints) -> None:
 def _estimate(
     verdict: Verdict, profile: np.ndarray, timeline: Timeline, row: Ints, start: Ints, length: Ints
 ) -> Floats:
-    """The values of some holes, laid end to end; NaN for a meter with neither a profile nor a day of readings."""
-    per_day, holes = timeline.per_day, np.arange(len(row))[:, None]
+    """The values of some holes, laid end to end; NaN for a meter with neither a profile nor enough readings."""
+    per_day = timeline.per_day
     back, ahead = np.arange(-HISTORY_DAYS * per_day, 0), np.arange(LOOKAHEAD_DAYS * per_day)
     column = np.hstack([start[:, None] + back, (start + length)[:, None] + ahead])
     hours_away = np.concatenate([-back, ahead + 1]) * timeline.hours
@@ -115,51 +116,52 @@ def _estimate(
     column = np.clip(column, 0, len(timeline) - 1)
     cells = row[:, None] * len(timeline) + column
     known = inside & _trustworthy(verdict, cells)
-    seen, slot = np.where(known, verdict.value.take(cells), 0), timeline.clock_slot[column]
-
-    # The weekly curve, corrected by how recent days have departed from it at each time of day.
-    has_profile = ~np.isnan(profile["days"][row])
-    mean = ratio(seen.sum(axis=1), known.sum(axis=1))
-    usual = calendar_value(profile, row[:, None], timeline, column)
-    residual = np.where(known, seen - np.where(has_profile[:, None], usual, mean[:, None]), 0)
-    weight = known * np.exp(-hours_away / (24 * _SHAPE_MEMORY_DAYS))
-    sums, weights = (
-        np.bincount((holes * per_day + slot).ravel(), x.ravel(), len(row) * per_day).reshape(-1, per_day)
-        for x in (weight * residual, weight)
-    )
-    drift = ratio(sums.sum(axis=1), weights.sum(axis=1) + per_day)[:, None]
-    prior_days = np.where(has_profile, _PROFILE_WORTH_DAYS, 0.5)[:, None]
-    correction = drift + _smoothed((sums - drift * weights) / (weights + prior_days))
-    residual = np.where(known, residual - correction[holes, slot], 0)
-
-    typical = ratio((weight * (seen - residual)).sum(axis=1), weight.sum(axis=1))
-    hole, position = np.repeat(holes[:, 0], length), positions(length)
+    seen = np.where(known, verdict.value.take(cells), 0)
+    hole, position = np.repeat(np.arange(len(row)), length), positions(length)
     at = start[hole] + position
-    usual = calendar_value(profile, row[hole], timeline, at)
-    estimate = np.where(has_profile[hole], usual, mean[hole]) + correction[hole, timeline.clock_slot[at]]
 
-    # The level of the last and the next day fades slowly, the residual of the nearest readings fast.
+    has_profile, mean = ~np.isnan(profile["days"][row]), ratio(seen.sum(axis=1), known.sum(axis=1))
+    usual = np.where(has_profile[:, None], calendar_value(profile, row[:, None], timeline, column), mean[:, None])
+    estimate = np.where(has_profile[hole], calendar_value(profile, row[hole], timeline, at), mean[hole])
+    residual = seen - usual
+
+    # How the last weeks have departed from that: all day, then by the hour on all days, on such days, on this weekday.
+    weight = known * np.exp(-hours_away / (24 * _SHAPE_MEMORY_DAYS))
+    drift = (weight * residual).sum(axis=1) / (weight.sum(axis=1) + per_day)
+    residual, estimate = residual - drift[:, None], estimate + drift[hole]
+    kind, slot = day_kind(timeline), timeline.clock_slot
+    for group, prior_days in (
+        (kind * 0, np.where(has_profile, 8, 0.5)[:, None, None]),
+        (kind // 5, 15),
+        (kind, 10),
+    ):
+        place = ((np.arange(len(row))[:, None] * 7 + group[column]) * per_day + slot[column]).ravel()
+        sums, days = (
+            np.bincount(place, x.ravel(), len(row) * 7 * per_day).reshape(-1, 7, per_day)
+            for x in (weight * residual, weight)
+        )
+        correction = _smoothed(sums / (days + prior_days))
+        residual -= correction.take(place).reshape(residual.shape)
+        estimate += correction[hole, group[at], slot[at]]
+
+    # The level of the days on either side fades slowly, the residual of the nearest readings fast.
+    typical = ratio((weight * (seen - residual)).sum(axis=1), weight.sum(axis=1))
     weight = known * np.exp(-hours_away / _LEVEL_MEMORY_HOURS)
     edges, levels = [], []
     for side, nearest in ((np.s_[:, : len(back)], len(back) - 1), (np.s_[:, len(back) :], len(back))):
-        total = weight[side].sum(axis=1) + 2 / timeline.hours
-        level = (weight[side] * residual[side]).sum(axis=1) / total
-        levels.append(level * np.where(level < 0, _TRUST_IN_FALL, _TRUST_IN_RISE))
-        edges.append(np.where(known[:, nearest], residual[:, nearest] - levels[-1], np.nan))
-    closed = known[:, len(back) :].any(axis=1)
-    fading = np.full(len(hole), np.exp(-timeline.hours / _LEVEL_FADES_HOURS))
-    shift = _bridge(levels[0][hole], np.where(closed, levels[1], np.nan)[hole], position + 1, length[hole], fading)
+        level = (weight[side] * residual[side]).sum(axis=1) / (weight[side].sum(axis=1) + 2 / timeline.hours)
+        level *= np.where(level < 0, _TRUST_IN_FALL, _TRUST_IN_RISE)
+        levels.append(np.where(known[side].any(axis=1), level, np.nan)[hole])
+        edges.append(np.where(known[:, nearest], residual[:, nearest] - level, np.nan)[hole])
+    shift = _bridge(*levels, position + 1, length[hole], np.exp(-timeline.hours / _LEVEL_FADES_HOURS))
     # More or less is used mostly at the hours when much is used.
-    lowest = np.fmin(np.where(known, seen, np.inf).min(axis=1), profile["floor"][row])
-    use = np.maximum(estimate - lowest[hole], 0)
-    estimate += shift * (1 + np.minimum(ratio(use, typical[hole] - lowest[hole], 1), 3)) / 2
+    lowest = np.fmin(np.where(known, seen, np.inf).min(axis=1), profile["floor"][row])[hole]
+    estimate += shift * (1 + np.clip(ratio(estimate - lowest, typical[hole] - lowest, 1), 0, 3)) / 2
     persistence = np.nan_to_num(profile["persistence"][row].astype(float), nan=0.5**timeline.hours)
-    estimate += _bridge(
-        np.nan_to_num(edges[0])[hole], edges[1][hole], position + 1, length[hole], 0.9 * persistence[hole]
-    )
+    estimate += _bridge(*edges, position + 1, length[hole], 0.9 * persistence[hole])
 
     honest = has_profile | (known.sum(axis=1) >= np.minimum(2 * length, 0.75 * per_day))
-    return np.where(honest[hole], np.maximum(estimate, lowest[hole]), np.nan)
+    return np.where(honest[hole], np.maximum(estimate, lowest), np.nan)
 
 
 def _trustworthy(verdict: Verdict, cells: Ints) -> Mask:
@@ -174,6 +176,6 @@ def _trustworthy(verdict: Verdict, cells: Ints) -> Mask:
 
 
 def _smoothed(daily: Floats) -> Floats:
-    """A daily curve through a gentle FFT low-pass filter."""
-    cycles_a_day = np.arange(daily.shape[1] // 2 + 1)
-    return fft.irfft(fft.rfft(daily) / (1 + (cycles_a_day / _CYCLES_A_DAY) ** 2), daily.shape[1])
+    """Daily curves through a gentle FFT low-pass filter."""
+    per_day = daily.shape[-1]
+    return fft.irfft(fft.rfft(daily) / (1 + (np.arange(per_day // 2 + 1) / _CYCLES_A_DAY) ** 2), per_day)
