@@ -56,3 +56,13 @@ call describe_view('meter_attention', 'One row per meter with a fault or a gap i
     "impact_kwh": "Energy at stake in them, as in `meter_events`.",
     "main_reason": "The cause that took the most hours; for an ongoing fault, among those seen on the newest day.",
     "last_finding_ts": "When its latest fault or gap ended."}');
+
+create view freshness as
+select (select max(day) from clean_days) as newest_day, (select max(day) from grid_score_rows) as newest_grid_day,
+    (select count(distinct day) from day_holds) as days_held, r.run_id, r.state as run_state, r.finished_at
+from (values (true)) one
+left join (select * from run_log where kind = 'run' order by run_id desc limit 1) r on true;
+call describe_view('freshness', 'One row: how far the results reach, and how the latest run ended. For alerts, and for windows such as "the last 30 published days".', '{
+    "newest_day": "The newest day with published readings.", "newest_grid_day": "The newest day with grid scores.",
+    "days_held": "Days that a critical check holds back.", "run_id": "The latest run; see `runs`.",
+    "run_state": "Its state.", "finished_at": "When it ended."}');
