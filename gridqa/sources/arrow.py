@@ -68,7 +68,12 @@ def distinct_values(array: pa.Array) -> tuple[pa.Array, Ints]:
     if pa.types.is_dictionary(array.type):
         used, position = distinct_values(array.indices)
         return array.dictionary.take(used), position
-    if pa.types.is_null(array.type) or pa.types.is_nested(array.type) or isinstance(array.type, pa.BaseExtensionType):
+    if (
+        pa.types.is_string_view(array.type)
+        or pa.types.is_null(array.type)
+        or pa.types.is_nested(array.type)
+        or isinstance(array.type, pa.BaseExtensionType)
+    ):
         array = from_texts(as_text(array))
     encoded = pc.dictionary_encode(array, null_encoding="encode")
     return encoded.dictionary, to_numpy(encoded.indices)

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from gridqa.domain.arrays import Ints
 from gridqa.domain.errors import GridqaError
-from gridqa.sources.arrow import distinct, from_numpy, from_texts, run_starts, to_numpy
+from gridqa.sources.arrow import as_text, distinct_values, from_numpy, from_texts, run_starts, to_mask, to_numpy
 from gridqa.sources.inputs import Faults
 
 MAX_IDENTIFIERS = 5_000_000
@@ -21,7 +21,7 @@ _CAUSES = {
     _GARBLED: "holds bytes that are not text in this encoding; set encoding in the mapping",
     _ROUNDED: "is a long number that has lost its last digits; export it as text",
 }
-_SUSPICIOUS = re.compile("[\0\ufffd=+]")
+_SUSPICIOUS = re.compile("[\0\ufffd\u00a0=+]")
 _ROUNDED_NUMBER = re.compile(r"\d[.,]\d+[eE]\+\d\d")
 
 
@@ -29,12 +29,14 @@ class Identifiers:
     def __init__(self) -> None:
         self.names: list[str] = []
         self._codes: dict[str, int] = {}
+        self._cells: pa.Array | None = None
+        self._cell_codes = np.empty(0, np.int32)
 
     def read(self, column: pa.Array, name: str, faults: Faults, *, required: bool = True) -> Ints:
         """Each row's number; negative, and a fault, where it has no usable identifier."""
         values, lengths = _runs(column)
-        texts, position = distinct(values)
-        codes = self._number(texts)[position]
+        values, position = distinct_values(values)
+        codes = self._look_up(values)[position]
         any_fault = len(codes) and codes.min() < 0
         if lengths is not None:
             codes = np.repeat(codes, lengths)
@@ -47,8 +49,22 @@ class Identifiers:
     def name(self, code: int) -> str | None:
         return self.names[code] if code >= 0 else None
 
-    def _number(self, texts: list[str]) -> Ints:
-        codes = self._codes
+    def _look_up(self, values: pa.Array) -> Ints:
+        """An input in order of time names the whole fleet in every chunk, and Arrow finds those far faster."""
+        if self._cells is None or self._cells.type != values.type:
+            self._cells, self._cell_codes = values[:0], self._cell_codes[:0]
+        if len(values) * 4 < len(self._cells):
+            return self._number(values)
+        found = pc.index_in(values, self._cells)
+        at, is_new = to_numpy(found).copy(), to_mask(found.is_null())
+        at[is_new] = len(self._cells) + np.arange(found.null_count)
+        new = values.filter(found.is_null())
+        self._cells = pa.concat_arrays([self._cells, new])
+        self._cell_codes = np.append(self._cell_codes, self._number(new))
+        return self._cell_codes[at]
+
+    def _number(self, values: pa.Array) -> Ints:
+        codes, texts = self._codes, [text.strip() for text in as_text(values)]
         new = [text for text in dict.fromkeys(texts) if text not in codes]
         if "" in new or _SUSPICIOUS.search("".join(new)) or max(map(len, new), default=0) > MAX_IDENTIFIER_CHARS:
             for text in new:
@@ -64,6 +80,7 @@ class Identifiers:
         return np.fromiter(map(codes.__getitem__, texts), np.int32, len(texts))
 
     def _number_with_care(self, text: str) -> int:
+        text = text.replace("\u00a0", " ")
         if text.startswith('="') and text.endswith('"'):  # How exports keep spreadsheets from rounding long numbers.
             text = text[2:-1].strip()
         if not text:

@@ -1,8 +1,10 @@
 """Which rows of a table are new since the last pull.
 
-The server sums a hash of the rows of each day, and a day is pulled when its sum differs from the last pull's. A change
-column narrows this to the rows at or above a mark. A value becomes the mark only once every transaction that was open
-when it was seen has ended, so a row that is committed late is still above the mark when it appears.
+In a plain table, Postgres itself records which transaction wrote each row. For anything else the server sums a hash
+of each day's rows, and a day is pulled when its sum differs from the last pull's. Both read the whole table.
+
+A change column narrows the sums to the rows from a mark on. A value becomes the mark only once every transaction that
+was open when it was seen has ended, so a row that is committed late is still above the mark when it appears.
 """
 
 from collections import defaultdict
@@ -13,8 +15,8 @@ from typing import Any
 from gridqa.sources.postgres import NUMBER_TYPES, TIME_TYPES, SourceDatabase, Table, literal, quoted
 
 State = dict[str, Any]
-"""`days`: each day's count and hash. With a change column also `mark`, `seen` (its highest value at the last pull)
-and `next`: the next mark, and the transactions that must end first."""
+"""Either `xid`, the oldest transaction that was open at the last pull, or `days`: each day's count and hash. With a
+change column also `mark`, `seen` (its highest value then) and `next`: the next mark, and the transactions it awaits."""
 
 _OPEN_TRANSACTIONS = """
     select coalesce(array_agg(distinct coalesce(virtualxid, transactionid::text)), '{}'),
@@ -67,17 +69,26 @@ class Tracking:
         return f"{quoted(self.changed_column)} > {literal(seen)}"
 
 
-@dataclass(frozen=True)
-class Increment:
-    condition: str | None
-    """SQL that selects the rows to pull; None if there are none."""
-    days: list[str | None]
-    """The days that they are on."""
-    state: State
+def find_increment(db: SourceDatabase, tracking: Tracking, state: State) -> tuple[str | None, State]:
+    """SQL that selects the rows to pull, or None if there are none; and the state after they are.
+
+    Freezes the database, so that the rows pulled afterwards are exactly those that the new state describes.
+    """
+    if tracking.table.is_plain and tracking.changed_column is None:
+        return _by_transaction(db, state)
+    return _by_sums(db, tracking, state)
 
 
-def find_increment(db: SourceDatabase, tracking: Tracking, state: State) -> Increment:
-    """Freezes the database, so that the rows pulled afterwards are exactly those that the new state describes."""
+def _by_transaction(db: SourceDatabase, state: State) -> tuple[str, State]:
+    db.freeze()
+    _, oldest_xid, next_xid = db.rows(_OPEN_TRANSACTIONS)[0]
+    # Rows hold only the low 32 bits, which can be compared over half their range.
+    is_comparable = "xid" in state and 0 <= next_xid - state["xid"] < 2**30
+    condition = f"age(xmin) between 0 and age('{int(state['xid']) % 2**32}'::xid)" if is_comparable else "true"
+    return condition, {"xid": oldest_xid}
+
+
+def _by_sums(db: SourceDatabase, tracking: Tracking, state: State) -> tuple[str | None, State]:
     mark, upcoming = state.get("mark"), state.get("next")
     if upcoming and _have_ended(db, upcoming):
         mark, upcoming = upcoming["mark"], None
@@ -90,29 +101,24 @@ def find_increment(db: SourceDatabase, tracking: Tracking, state: State) -> Incr
 
     old, kept = _by_day(groups, lambda is_new, _: not is_new), _by_day(groups, lambda _, is_kept: is_kept)
     differing = [day for day, digest in old.items() if state.get("days", {}).get(day or "") != digest]
-    new = {day for day, is_new, *_ in groups if is_new}
     new_state: State = {"days": {day or "": digest for day, digest in kept.items()}}
     if seen := next((highest for *_, highest in groups if highest is not None), None):
         new_state |= {"mark": mark, "seen": seen, "next": upcoming or _next_mark(db, tracking, seen)}
 
-    conditions = [tracking.above(state.get("seen"))] if new else []
+    conditions = [tracking.above(state.get("seen"))] if any(is_new for _, is_new, *_ in groups) else []
     if differing:
         conditions.append(f"{tracking.from_mark(state.get('mark'))} and {tracking.on_days(differing)}")
-    condition = (" or ".join(conditions) if state else "true") if conditions else None
-    return Increment(condition, [*new.union(differing)], new_state)
+    return (" or ".join(conditions) if state else "true") if conditions else None, new_state
 
 
 def _sums(db: SourceDatabase, tracking: Tracking, state: State, mark: str | None) -> list[tuple[Any, ...]]:
     """Day, whether above `seen`, whether from the new mark on, count, hash, and the highest change value of all."""
-    row = f"row({', '.join(map(tracking.table.hashable, tracking.columns))})"
-    # A record's hash is linear in its fields', so that without the second hash two rows could swap values unseen.
-    hashed = f"hashint8(hash_record_extended({row}, 0))" if db.version >= 140000 else f"hashtext({row}::text)"
     changed = quoted(tracking.changed_column) if tracking.changed_column else "null::int"
     return db.rows(f"""
         select day::text, is_new, is_kept, size, hash, (max(highest) over ())::text
         from (
             select {tracking.day}, ({tracking.above(state.get("seen"))}) is true, {tracking.from_mark(mark)} is true,
-                count(*), sum({hashed}), max({changed})
+                count(*), sum({tracking.table.hashed(tracking.columns)}), max({changed})
             from {tracking.table.sql_name}
             where {tracking.from_mark(state.get("mark"))}
             group by 1, 2, 3

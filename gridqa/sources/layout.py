@@ -5,7 +5,7 @@ from glob import escape
 
 from gridqa.domain.channels import Channel
 from gridqa.domain.errors import GridqaError
-from gridqa.sources.inputs import Input
+from gridqa.sources.inputs import Input, plain
 from gridqa.sources.mapping import Mapping, Quantity
 from gridqa.sources.units import Unit, find_unit
 
@@ -119,7 +119,7 @@ def _series(key: str, signs: dict[str, int], quantity: Quantity, mapping: Mappin
         return replace(series, unit=unit)
     if mapping.unit_column:
         return series
-    has_own_name = [name.casefold() for name in signs] == [key] and key not in REGISTERS
+    has_own_name = [*map(plain, signs)] == [plain(key)] and key not in REGISTERS
     for name in (mapping.unit, key.rpartition("_")[2] if is_voltage or has_own_name else None):
         if name and (unit := find_unit(name)) and series.accepts(unit):
             return replace(series, unit=unit)

@@ -21,12 +21,15 @@ _NUMBER = {
     )
     for mark, other in (".,", ",.")
 }
+_LEDGER_NEGATIVE = re.compile(r"\((\d.*)\)|(\d.*)-")
 _TO_PYTHON = {mark: str.maketrans(mark, ".", other + _GROUPING) for mark, other in (".,", ",.")}
 
 
 def parse_number(text: str, mark: str) -> float | None:
     """NaN for a blank, None for what is no number with that decimal mark."""
     text = text.replace("−", "-")
+    if negative := _LEDGER_NEGATIVE.fullmatch(text):
+        text = f"-{negative[1] or negative[2]}"
     if _NUMBER[mark].fullmatch(text):
         return float(text.translate(_TO_PYTHON[mark]))
     return math.nan if text.casefold() in BLANKS else None

@@ -17,16 +17,25 @@ TIME_TYPES = ("timestamptz", "timestamp", "date")
 NUMBER_TYPES = ("int2", "int4", "int8", "numeric")
 
 _ARROW_TYPES = (*TIME_TYPES, *NUMBER_TYPES, "float4", "float8", "text", "varchar", "bpchar", "bool")
+_HASHES = (
+    dict.fromkeys(TIME_TYPES, "hashfloat8extended(date_part('epoch', {}), {})")
+    | dict.fromkeys(("float4", "float8"), "hashfloat8extended({}, {})")
+    | dict.fromkeys(("int2", "int4", "int8"), "hashint8extended({}, {})")
+    | {"numeric": "hash_numeric_extended(abs({0}), {1} + 10000 * ({0} < 0)::int)"}  # It ignores the sign.
+)
 _BEGIN = "begin isolation level repeatable read read only"
 _SETTINGS = (
     "set local timezone = 'UTC'",
     "set local datestyle = 'ISO'",
     "set local standard_conforming_strings = on",
     "set local synchronize_seqscans = off",
+    "set local jit = off",
+    "set local enable_sort = off",  # The planner cannot know how few days there are to group by.
     "set local lock_timeout = '5min'",
 )
 _RELATION = """
-    select c.oid, c.relfilenode, n.nspname, c.relname
+    select c.oid, c.relfilenode, n.nspname, c.relname,
+        c.relkind = 'r' and not c.relhassubclass and not c.relrowsecurity and has_table_privilege(c.oid, 'select')
     from pg_class c join pg_namespace n on n.oid = c.relnamespace,
         unnest(array[n.nspname || '.' || c.relname, case when pg_table_is_visible(c.oid) then c.relname::text end]) name
     where c.relkind in ('r', 'p', 'v', 'm', 'f') and lower(name) = lower(%(name)s)
@@ -54,23 +63,29 @@ class Table:
     sql_name: str
     file_id: int
     """Changes when the table is truncated or made anew."""
+    is_plain: bool
+    """Whether a row can only appear by being written: not so in a view, or where a partition can be attached."""
     types: dict[str, str]
 
-    def hashable(self, column: str) -> str:
-        return quoted(column) if self.types[column] in _ARROW_TYPES else f"{quoted(column)}::text"
+    def hashed(self, columns: list[str]) -> str:
+        """SQL for a hash of a row. The outer hash keeps a sum over rows from missing values that swap places."""
+        parts = []
+        for seed, column in enumerate(columns):
+            function = _HASHES.get(self.types[column], "hashtextextended({}::text, {})")
+            parts.append(f"coalesce({function.format(quoted(column), seed)}, 0)")
+        return f"hashint8({' # '.join(parts)})"
 
     def selected(self, column: str) -> str:
         name = quoted(column)
         if self.types[column] in TIME_TYPES:  # One infinite stamp would stop the driver.
             return f"case when {name} >= '0001-01-01' and {name} < '10000-01-01' then {name} end"
-        return self.hashable(column)
+        return name if self.types[column] in _ARROW_TYPES else f"{name}::text"
 
 
 class SourceDatabase:
     def __init__(self, dsn: str, connection: Any) -> None:
         self._dsn, self._connection = dsn, connection
         self._snapshot = ""
-        self.version: int = connection.server_version
 
     def rows(self, sql: str, parameters: dict[str, Any] | None = None) -> list[tuple[Any, ...]]:
         with _explained(self._dsn), self._connection.cursor() as cursor:
@@ -84,8 +99,8 @@ class SourceDatabase:
                 f"The source database ({_described(self._dsn)}) has no table or view {name!r}. "
                 "Check the source's table and url; a table outside the search path needs its schema, as schema.name."
             )
-        oid, file_id, schema, table = found[0]
-        return Table(f"{quoted(schema)}.{quoted(table)}", file_id, dict(self.rows(_COLUMNS, {"oid": oid})))
+        oid, file_id, schema, table, is_plain = found[0]
+        return Table(f"{quoted(schema)}.{quoted(table)}", file_id, is_plain, dict(self.rows(_COLUMNS, {"oid": oid})))
 
     def freeze(self) -> None:
         """From here on, `rows` and `stream` all see the database as it is now."""

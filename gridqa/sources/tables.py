@@ -15,7 +15,7 @@ from gridqa.domain.timeline import DAY_S, day_from_number
 from gridqa.sources.arrow import to_mask, to_numpy
 from gridqa.sources.clocks import changes
 from gridqa.sources.header import expected_names
-from gridqa.sources.increments import Increment, State, Tracking, find_increment
+from gridqa.sources.increments import State, Tracking, find_increment
 from gridqa.sources.inputs import Chunk, Input, plain
 from gridqa.sources.layout import find_layout
 from gridqa.sources.mapping import Source
@@ -43,11 +43,11 @@ def open_table(source: Source, url: str, state: State | None) -> Iterator[tuple[
             return
         fingerprint = _fingerprint(source, tracking)
         state = state if state.get("fingerprint") == fingerprint else {}
-        increment = find_increment(db, tracking, state)
+        condition, new_state = find_increment(db, tracking, state)
         rows = replace(whole, is_increment=bool(state))
-        if increment.condition is not None:
-            rows = _rows_of(db, rows, tracking, _with_companions(increment, source, whole, tracking))
-        yield rows, increment.state | {"fingerprint": fingerprint}
+        if condition is not None:
+            rows = _rows_of(db, rows, tracking, _with_companions(db, condition, source, whole, tracking))
+        yield rows, new_state | {"fingerprint": fingerprint}
 
 
 def _tracking(source: Source, whole: Input, table: Table, *, is_whole: bool) -> Tracking:
@@ -70,20 +70,23 @@ def _tracking(source: Source, whole: Input, table: Table, *, is_whole: bool) -> 
 def _fingerprint(source: Source, tracking: Tracking) -> str:
     mapping = source.model_dump_json(exclude={"url", "connection_id"}, exclude_defaults=True)
     kind = tracking.table.types.get(tracking.changed_column or "")
-    restarts = tracking.table.file_id if kind in NUMBER_TYPES else None  # As a sequence may, with its table.
-    return hashlib.sha256(repr((mapping, kind, restarts)).encode()).hexdigest()[:16]
+    # A table that is made anew may count from the start again, or be filled by an old transaction.
+    table = None if kind in TIME_TYPES else (tracking.table.file_id, tracking.table.is_plain)
+    return hashlib.sha256(repr((mapping, kind, table)).encode()).hexdigest()[:16]
 
 
-def _with_companions(increment: Increment, source: Source, whole: Input, tracking: Tracking) -> str:
+def _with_companions(db: SourceDatabase, condition: str, source: Source, whole: Input, tracking: Tracking) -> str:
     """The changed rows, and the unchanged ones without which they would be misread."""
-    condition = increment.condition or "false"
-    if condition == "true" or tracking.changed_column is None or source.kind == "meters":
+    if condition == "true" or source.kind == "meters":
         return condition
     if source.timezone and tracking.table.types[tracking.day_column or ""] != "timestamptz":
         # Only beside the first pass of a repeated hour can the second be told for what it is.
         back = [c for c in changes(source.timezone, EARLIEST_S, int(time.time()) + DAY_S) if c.after_s < c.before_s]
         days = {str(day_from_number((c.at_s + offset) // DAY_S)) for c in back for offset in (c.before_s, c.after_s)}
-        if touched := [day for day in increment.days if day in days]:
+        changed_days = db.rows(
+            f"select distinct ({tracking.day})::text from {tracking.table.sql_name} where {condition}"
+        )
+        if touched := [day for (day,) in changed_days if day in days]:
             condition = f"{condition} or {tracking.on_days(touched)}"
     quantities = [q for q in (source.p_kw, source.export_kw, source.q_kvar, source.import_register) if q]
     quantities += filter(None, [source.export_register])

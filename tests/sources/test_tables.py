@@ -20,8 +20,9 @@ FILL = """
     select m, t, 1, t + interval '1 day'
     from unnest('{A,B}'::text[]) m, generate_series('2024-01-01Z'::timestamptz, '2024-01-05 23:30Z', '30 min') t
     order by t;
+    create view latest as select * from reads;
 """
-CHANGE_COLUMNS = ["written", "serial_no", None]
+STRATEGIES = [("reads", "written"), ("latest", "serial_no"), ("reads", None), ("latest", None)]
 
 
 @pytest.fixture
@@ -48,24 +49,24 @@ def puller(database_url, collect):
     return create
 
 
-@pytest.mark.parametrize("changed_column", CHANGE_COLUMNS)
-def test_later_pulls_bring_only_what_changed(sql, puller, changed_column):
+@pytest.mark.parametrize(("table", "changed_column"), STRATEGIES)
+def test_later_pulls_bring_only_what_changed(sql, puller, table, changed_column):
     sql(FILL)
-    pull = puller(changed_column=changed_column)
+    pull = puller(table=table, changed_column=changed_column)
     assert [len(pull().p) for _ in range(4)] == [480, 0, 0, 0]
     sql("""update reads set p_kw = 2, written = now(), serial_no = default
         where meter_id = 'A' and ts = '2024-01-02 12:00Z'""")
     again = pull().p
     assert ("A", "2024-01-02 12:00", 30, 2) in again
-    assert len(again) == (1 if changed_column else 96)
+    assert len(again) == (96 if (table, changed_column) == ("latest", None) else 1)
     assert not pull().p
 
 
-@pytest.mark.parametrize("changed_column", CHANGE_COLUMNS)
+@pytest.mark.parametrize(("table", "changed_column"), STRATEGIES)
 @pytest.mark.parametrize("writes_at_once", [True, False])
-def test_a_slow_transaction_is_not_missed(database_url, sql, puller, changed_column, writes_at_once):
-    sql(FILL + "create view latest as select * from reads")
-    pull = puller(table="latest", changed_column=changed_column)
+def test_a_slow_transaction_is_not_missed(database_url, sql, puller, table, changed_column, writes_at_once):
+    sql(FILL)
+    pull = puller(table=table, changed_column=changed_column)
     with closing(psycopg2.connect(database_url)) as slow:
         cursor = slow.cursor()
         cursor.execute("select last_value + 1 from reads_serial_no_seq")
@@ -98,12 +99,28 @@ def test_a_table_that_starts_again_is_pulled_anew(sql, puller):
     assert pull().p == [("C", "2024-02-01 00:00", 30, 3)]
 
 
+def test_a_table_that_is_swapped_in_is_pulled_whole(sql, puller):
+    sql(FILL + "create table staged as select 'C' meter_id, ts, p_kw from reads where meter_id = 'A'")
+    pull = puller()
+    pull()
+    sql("alter table reads rename to old; alter table staged rename to reads")
+    assert len(pull().p) == 240
+
+
 def test_values_swapped_between_rows_are_seen(sql, puller):
     sql(FILL + "update reads set p_kw = 2 where meter_id = 'B'")
-    pull = puller()
+    pull = puller(table="latest")
     pull()
     sql("update reads set p_kw = 3 - p_kw where ts = '2024-01-03 08:00Z'")
     assert ("A", "2024-01-03 08:00", 30, 2) in pull().p
+
+
+def test_a_change_of_sign_is_seen(sql, puller):
+    sql(FILL + "create view exact as select meter_id, ts, p_kw::numeric from reads")
+    pull = puller(table="exact")
+    pull()
+    sql("update reads set p_kw = -p_kw where ts = '2024-01-03 08:00Z'")
+    assert ("A", "2024-01-03 08:00", 30, -1) in pull().p
 
 
 def test_the_version_written_last_wins(sql, puller):
@@ -213,4 +230,4 @@ def test_meters_and_snapshots_are_pulled_too(database_url, sql):
             assert not list(read(rows, source, "UTC"))
         sql(f"insert into {source.table} select * from {source.table}")
         with open_table(source, database_url, state) as (rows, _):
-            assert len(pa.concat_tables(read(rows, source, "UTC"))) == 2
+            assert len(pa.concat_tables(read(rows, source, "UTC"))) == (2 if source.changed_column else 1)
