@@ -7,7 +7,7 @@ from gridqa.domain.errors import GridqaError
 
 
 def day_of_run(zone: str, partition_key: str | None, logical_date: datetime | None, run_after: datetime) -> date:
-    """Scheduled and backfilled runs carry their day as a key. A manual run names its day, or gets the last whole one."""
+    """Scheduled and backfilled runs have their day as a key. A manual run names one, or gets the last whole one."""
     local = ZoneInfo(zone)
     day = run_after.astimezone(local).date() - timedelta(days=1)
     if partition_key:

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import signal
 import socket
 import subprocess
 import time
@@ -40,26 +41,25 @@ class Service:
         return self
 
     def __exit__(self, *error: object) -> None:
-        members = self.members()
-        for member in members:
-            with suppress(psutil.NoSuchProcess):
-                member.terminate()
-        deadline = time.monotonic() + _GRACE_S
-        while any(map(_is_alive, members)) and time.monotonic() < deadline:
-            time.sleep(0.1)
-        for member in {*members, *self.members()}:
-            with suppress(psutil.NoSuchProcess):
-                member.kill()
+        members: set[psutil.Process] = set()
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            members |= self.members()
+            for member in members:
+                with suppress(psutil.NoSuchProcess):
+                    member.send_signal(number)
+            deadline = time.monotonic() + _GRACE_S
+            while any(map(_is_alive, members)) and time.monotonic() < deadline:
+                time.sleep(0.1)
         self.process.wait()
 
-    def members(self) -> list[psutil.Process]:
+    def members(self) -> set[psutil.Process]:
         """Its session, which outlives a dead leader, and their descendants, as tasks leave the session."""
         found = set()
         for process in psutil.process_iter():
             with suppress(psutil.Error, OSError):
                 if os.getsid(process.pid) == self.process.pid:
                     found |= {process, *process.children(recursive=True)}
-        return list(found)
+        return found
 
     def failure(self) -> GridqaError:
         return GridqaError(f"Airflow's {self.name} ended with code {self.process.returncode}. See {self.log}.")
