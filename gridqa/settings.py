@@ -127,12 +127,30 @@ def load_settings(**overrides: Any) -> Settings:
     except SettingsError as error:
         raise GridqaError(f"A GRIDQA_* variable that holds a list or a table must be JSON: {error}") from None
     except ValidationError as error:
-        faults = "; ".join(
-            f"{'.'.join(map(str, fault['loc']))}: "
-            + ("no such setting" if fault["type"] == "extra_forbidden" else fault["msg"].removeprefix("Value error, "))
-            for fault in error.errors()
-        )
-        raise GridqaError(f"Correct {path} or the GRIDQA_* variables. {faults}") from None
+        raise GridqaError(f"Correct {path} or the GRIDQA_* variables. {_in_words(error)}") from None
+
+
+def checked_settings(values: dict[str, Any]) -> Settings:
+    """Those values over the defaults, with neither the file nor the environment read."""
+
+    class Given(Settings):
+        @classmethod
+        def settings_customise_sources(cls, settings_cls: Any, *args: Any, **sources: Any) -> tuple[Any, ...]:
+            return (sources["init_settings"],)
+
+    try:
+        return Given(**values)
+    except ValidationError as error:
+        raise GridqaError(f"Correct the settings. {_in_words(error)}") from None
+
+
+def _in_words(error: ValidationError) -> str:
+    """Without the values, which may be secrets."""
+    return "; ".join(
+        f"{'.'.join(map(str, fault['loc']))}: "
+        + ("no such setting" if fault["type"] == "extra_forbidden" else fault["msg"].removeprefix("Value error, "))
+        for fault in error.errors()
+    )
 
 
 def _refuse_unknown_variables() -> None:

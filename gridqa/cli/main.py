@@ -6,7 +6,20 @@ from typing import Annotated
 
 import typer
 
-from gridqa.cli import audit, database, ingest, inspect, models, running
+from gridqa.cli import (
+    airflow,
+    audit,
+    benchmark,
+    database,
+    demo,
+    evaluate,
+    ingest,
+    inspect,
+    models,
+    results,
+    running,
+    simulate,
+)
 from gridqa.domain.errors import GridqaError
 
 app = typer.Typer(
@@ -18,6 +31,7 @@ app = typer.Typer(
 )
 
 for command in (
+    demo.demo,
     ingest.ingest,
     inspect.inspect,
     running.run,
@@ -26,8 +40,14 @@ for command in (
     running.release,
     audit.explain,
     audit.override,
+    results.report,
+    results.export,
+    evaluate.evaluate,
+    benchmark.benchmark,
+    airflow.airflow,
 ):
     app.command()(command)
+app.add_typer(simulate.app, name="simulate")
 app.add_typer(models.app, name="models")
 app.add_typer(database.app, name="db")
 

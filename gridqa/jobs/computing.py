@@ -13,6 +13,7 @@ from gridqa.domain.channels import Channel
 from gridqa.domain.readings import Readings
 from gridqa.jobs.context import Context
 from gridqa.jobs.loading import due_days, load_block, meter_models, voltage_models, with_margin
+from gridqa.jobs.registers import reconcile_with_registers
 from gridqa.meters.reach import CONTEXT_DAYS
 from gridqa.store import registry
 from gridqa.store.blocks import Block, SeriesList
@@ -78,6 +79,7 @@ def compute(
         own = meter_models(tx, block, meter_model)
         models = Models(own.detector, own.profiles, voltage)
         cleaned = clean(readings, models, settings.meters, settings.voltage, days=days, history=history)
+        reconcile_with_registers(tx, readings, cleaned.verdicts)
     apply_rulings(readings, cleaned.verdicts, rulings_for(tx, block))
 
     model_of_feeder = np.zeros(len(block.feeder_ids) + 1, int)

@@ -16,6 +16,7 @@ from gridqa.domain.arrivals import ReadingBatch, RegisterBatch, Rejects, Repeats
 from gridqa.domain.channels import Channel
 from gridqa.domain.errors import GridqaError
 from gridqa.jobs.context import Advance, Context
+from gridqa.jobs.registers import note_interval_readings, store_registers
 from gridqa.sources.files import open_file
 from gridqa.sources.inputs import Input
 from gridqa.sources.mapping import Kind, Mapping, Source
@@ -123,11 +124,10 @@ def _store_readings(
         with tx.exclusive:
             parts: Iterable[ReadingBatch]
             if isinstance(item, RegisterBatch):
-                from gridqa.jobs.registers import store_registers
-
                 counts["register_reads"] += len(item.meter)
                 parts = store_registers(tx, batch_id, item, zone)
             else:
+                note_interval_readings(tx, item)
                 parts = [item]
             for part in parts:
                 counts.update(store_readings(tx, batch_id, part, zone))

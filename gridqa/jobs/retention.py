@@ -4,9 +4,10 @@ from datetime import date
 
 from gridqa.jobs.context import Context
 from gridqa.jobs.recording import recorded
-from gridqa.store import retention, runs
+from gridqa.store import grid_list, retention, runs
 from gridqa.store.batches import lock_ingest
 from gridqa.store.database import Lock
+from gridqa.store.registers import drop_registers_before
 
 
 def drop_months(context: Context, before: date, *, really: bool) -> list[date]:
@@ -18,6 +19,8 @@ def drop_months(context: Context, before: date, *, really: bool) -> list[date]:
         with recorded(context, "drop-months", last_day=boundary) as run_id, context.db.transaction() as tx:
             lock_ingest(tx)
             tx.lock(Lock.PLAN)
+            drop_registers_before(tx, boundary, context.zone)
+            grid_list.drop_snapshots_before(tx, boundary)
             retention.drop_before(tx, boundary, context.zone)
             runs.add_to_summary(tx, run_id, {"months_dropped": len(months)})
     return months

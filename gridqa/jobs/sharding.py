@@ -1,6 +1,7 @@
 """Dividing pending days into shards of bounded size. The division does not depend on the number of workers."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
@@ -45,7 +46,7 @@ def chunks(sizes: Ints, limit: int) -> list[slice]:
     ends = np.cumsum(sizes)
     count = -(-int(ends[-1]) // limit) if len(sizes) else 0
     bounds = np.unique([0, *np.searchsorted(ends, np.arange(1, count) * ends[-1:] / count, "right"), len(sizes)])
-    return [slice(start, stop) for start, stop in zip(bounds[:-1], bounds[1:], strict=True)]
+    return [slice(start, stop) for start, stop in pairwise(bounds)]
 
 
 def _merged(unit: Ints, first: Ints, last: Ints, bridged_days: int) -> tuple[Ints, Ints, Ints]:

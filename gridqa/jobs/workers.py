@@ -26,7 +26,7 @@ def in_workers(
     """`work` on each item, with a progress bar. The results come in any order."""
     if not items:
         return []
-    count = min(context.settings.workers or _cores(), len(items))
+    count = min(worker_count(context), len(items))
     results = []
     # One thread each: the matrices are small, and sums then come out the same whatever the machine's size.
     with context.progress(description, len(items)) as advance, threadpool_limits(1):
@@ -50,8 +50,9 @@ def in_workers(
     return results
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def worker_count(context: Context) -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return context.settings.workers or cores or 1
 
 
 def _start_worker(work: Callable[[Any], Any]) -> None:

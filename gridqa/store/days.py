@@ -16,16 +16,16 @@ def slots_stored(minutes: int) -> int:
     return 25 * 60 // minutes
 
 
-def prepare_months(db: Database, tables: Iterable[str], days: np.ndarray, minutes: int, zone: str) -> None:
+def prepare_months(asker: Transaction, tables: Iterable[str], days: np.ndarray, minutes: int, zone: str) -> None:
     """Make sure that rows for these days can be stored and shown.
 
-    This commits by itself, and takes no lock that blocks readers or other writers.
+    What is lacking is made in a short transaction of its own, with no lock that blocks readers or other writers.
     """
     months: list[date] = np.unique(np.unique(days).astype("datetime64[M]")).astype("datetime64[D]").tolist()
     partitions = {f"{table}_{month:%Y_%m}": (table, month) for table in tables for month in months}
-    with db.transaction() as tx:
-        if not _absent_partitions(tx, partitions) and not _absent_months(tx, months, minutes):
-            return
+    if not _absent_partitions(asker, partitions) and not _absent_months(asker, months, minutes):
+        return
+    with asker.db.transaction() as tx:
         tx.lock(Lock.PARTITIONS)
         for name in _absent_partitions(tx, partitions):
             table, month = partitions[name]

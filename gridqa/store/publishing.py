@@ -44,7 +44,7 @@ def publish(tx: Transaction, results: Results, wanted: Mask, run_id: int, moment
     is_fresh, stale = scope.compare(tx, "clean_days", keys, results.days["digest"].to_numpy())
     days = results.days.filter(is_fresh)
     tables = ["clean_days", "event_pieces", *(["voltage_days"] if results.voltages else [])]
-    prepare_months(tx.db, tables, days["day"].to_numpy(), timeline.minutes, timeline.zone)
+    prepare_months(tx, tables, days["day"].to_numpy(), timeline.minutes, timeline.zone)
     if stale:
         stale.delete(tx, "event_pieces")
         stale.delete(tx, "clean_days", keep_as=(moment, run_id))
@@ -70,7 +70,7 @@ def _publish_voltages(tx: Transaction, results: Results, scope: "_Scope", run_id
     fresh = np.flatnonzero(is_fresh)[np.argsort(columns["day"][is_fresh], kind="stable")]
     if len(fresh):
         timeline = results.block.readings.timeline
-        prepare_months(tx.db, ["voltage_days"], columns["day"][fresh], timeline.minutes, timeline.zone)
+        prepare_months(tx, ["voltage_days"], columns["day"][fresh], timeline.minutes, timeline.zone)
         run_ids = {"run_id": np.full(len(fresh), run_id, "i4")}
         write_rows(tx, "voltage_days", {name: column[fresh] for name, column in columns.items()} | run_ids)
 

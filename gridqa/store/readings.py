@@ -60,7 +60,7 @@ def _store_one_length(
 
     series.widen_series(tx, own["series_id"], first_s, last_s, minutes)
     if len(rows):
-        prepare_months(tx.db, ["raw_days"], rows.day.astype("datetime64[D]"), minutes, zone)
+        prepare_months(tx, ["raw_days"], rows.day.astype("datetime64[D]"), minutes, zone)
         _append(tx, rows, batch.channel)
     return counts
 

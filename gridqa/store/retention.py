@@ -17,7 +17,9 @@ def _partitions_before(tx: Transaction, boundary: date) -> dict[str, date]:
 
 
 def months_before(tx: Transaction, boundary: date) -> list[date]:
-    return sorted(set(_partitions_before(tx, boundary).values()))
+    """Those with meter data or grid snapshots."""
+    sql = "select distinct date_trunc('month', day)::date from snapshot_versions where day < %(day)s"
+    return sorted({*_partitions_before(tx, boundary).values(), *(month for (month,) in tx.rows(sql, day=boundary))})
 
 
 def drop_before(tx: Transaction, boundary: date, zone: str) -> None:

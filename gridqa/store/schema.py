@@ -25,6 +25,7 @@ def upgrade(db: Database) -> None:
         configuration = Config(attributes={"connection": tx.connection})
         configuration.set_main_option("script_location", str(bundled("sql")).replace("%", "%%"))
         command.upgrade(configuration, "head")
+        tx.execute("call grant_views_to_readers()")
 
 
 def _is_current(tx: Transaction) -> bool:

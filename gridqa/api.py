@@ -1,0 +1,163 @@
+"""Cleaning a pandas frame with no database, through the same code as `gridqa run`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from gridqa.cleaning.pipeline import clean_in_memory
+from gridqa.domain.arrivals import Outcome, ReadingBatch, RegisterBatch, Rejects
+from gridqa.domain.channels import DEFAULT_NOMINAL_VOLT, Channel
+from gridqa.domain.errors import GridqaError
+from gridqa.domain.holidays import public_holidays
+from gridqa.domain.labels import Method, Quality, Reason, names
+from gridqa.domain.readings import Readings, Verdict
+from gridqa.domain.timeline import DAY_S, Timeline, local_day
+from gridqa.meters.paper import clean_as_in_paper
+from gridqa.settings import Settings, checked_settings
+from gridqa.sources.inputs import Chunk, Input
+from gridqa.sources.mapping import Mapping
+from gridqa.sources.meters import read_meters
+from gridqa.sources.readings import read_readings
+
+__all__ = ["GridqaError", "clean"]
+
+MOST_INTERVALS = 100_000_000
+
+
+def clean(readings: pd.DataFrame, meters: pd.DataFrame | None = None, **settings: Any) -> pd.DataFrame:
+    """Train on the readings and clean them, as a first run on an empty database would.
+
+    Both frames have the input columns; of `meters`, the feeder, nominal voltage and connection limit are used.
+    Keyword arguments are settings, such as `timezone="Europe/Berlin"`, with those of the table `[meters]` given as
+    `meter_options={...}`. Neither `gridqa.toml` nor the environment is read. The result has the columns of
+    `readings_clean` that do not name a run or a model. A row that cannot be read raises `GridqaError`.
+    """
+    if "meter_options" in settings:
+        settings["meters"] = settings.pop("meter_options")
+    chosen = checked_settings(settings)
+    rows, described = _read(readings, chosen), _read_meters(meters, chosen)
+    parts = []
+    for minutes, alike in rows.groupby("minutes"):
+        block = _as_block(alike, int(minutes), described, chosen)  # type: ignore[call-overload]
+        if chosen.profile == "paper":
+            verdicts = clean_as_in_paper(block, chosen.meters, chosen.seed)
+        else:
+            verdicts = clean_in_memory(block, chosen.meters, chosen.voltage, chosen.seed)
+        parts += [_as_frame(block, channel, verdict) for channel, verdict in verdicts.items()]
+    result = pd.concat(parts, ignore_index=True)
+    return result if len(parts) == 1 else result.sort_values(["meter_id", "channel", "ts"], ignore_index=True)
+
+
+def _input(frame: pd.DataFrame, name: str) -> Input:
+    try:
+        named_index = any(frame.index.names)
+        table = pa.Table.from_pandas(frame.reset_index(drop=not named_index), preserve_index=False)
+    except (pa.ArrowException, ValueError) as error:
+        raise GridqaError(f"{name} has a column of mixed types, or a name twice: {error}") from None
+
+    def chunks(wanted: list[str]) -> Iterator[Chunk]:
+        if len(table):
+            yield Chunk({column: table[column].combine_chunks() for column in wanted}, np.arange(1, len(table) + 1))
+
+    return Input(name, table.column_names, chunks)
+
+
+def _accepted(items: Iterator[Any], name: str) -> Iterator[Any]:
+    for item in items:
+        if isinstance(item, Rejects) and item.outcome == Outcome.UNREADABLE:
+            raise GridqaError(f"Row {item.line[0]} of {name}, counted from 1, cannot be read: {item.cause[0]}")
+        if isinstance(item, ReadingBatch | RegisterBatch | pa.Table):
+            yield item
+
+
+def _read(frame: pd.DataFrame, settings: Settings) -> pd.DataFrame:
+    """A row per reading, with the time up to which its meter is then due."""
+    items = read_readings(
+        _input(frame, "readings"), Mapping(), settings.timezone, lambda _, ids: np.zeros(len(ids), int)
+    )
+    batches = list(_accepted(items, "readings"))
+    if not batches:
+        raise GridqaError("The frame has no readings.")
+    newest_s = max((batch.start_s + 60 * batch.minutes.astype(int)).max() for batch in batches)
+    parts = []
+    for batch in batches:
+        is_last = np.diff(batch.meter, append=-1) != 0
+        next_s = np.where(is_last, newest_s, np.roll(batch.start_s, -1))
+        columns = {
+            "meter_id": pd.Categorical.from_codes(batch.meter, batch.meter_ids),
+            "channel": pd.Categorical.from_codes(
+                np.full(len(next_s), list(Channel).index(batch.channel)), list(Channel)
+            ),
+            "start_s": batch.start_s,
+            "due_until_s": np.minimum(
+                next_s, batch.start_s + settings.silent_days * DAY_S + 60 * batch.minutes.astype(int)
+            ),
+            "minutes": batch.minutes,
+            "value": batch.value,
+        }
+        parts.append(pd.DataFrame(columns))
+    return pd.concat(parts, ignore_index=True)
+
+
+def _read_meters(frame: pd.DataFrame | None, settings: Settings) -> pd.DataFrame:
+    tables = (
+        [] if frame is None else _accepted(read_meters(_input(frame, "meters"), Mapping(), settings.timezone), "meters")
+    )
+    described = pd.concat([pd.DataFrame({"meter_id": []}, dtype=str), *(table.to_pandas() for table in tables)])
+    latest = described.drop_duplicates("meter_id", keep="last").set_index("meter_id")
+    return latest.reindex(columns=["feeder_id", "nominal_volt", "max_kw"])
+
+
+def _as_block(rows: pd.DataFrame, minutes: int, described: pd.DataFrame, settings: Settings) -> Readings:
+    first_day, last_day = (local_day(s, settings.timezone) for s in (rows.start_s.min(), rows.due_until_s.max() - 1))
+    holidays = public_holidays(settings.holidays, first_day, last_day)
+    timeline = Timeline(first_day, last_day, minutes, settings.timezone, holidays)
+    code, found = pd.factorize(rows.meter_id)
+    meter_ids, rank = np.unique(np.asarray(found, object), return_inverse=True)
+    shape = (len(meter_ids), len(timeline))
+    if shape[0] * shape[1] * rows.channel.nunique() > MOST_INTERVALS:
+        raise GridqaError(f"{first_day} to {last_day} is more than {MOST_INTERVALS:,} intervals. Use `gridqa run`.")
+
+    raw: dict[Channel, Any] = {}
+    expected: dict[Channel, Any] = {}
+    for channel in Channel:
+        if (own := (rows.channel == channel).to_numpy()).any():
+            row, start = rank[code[own]], np.searchsorted(timeline.start_s, rows.start_s[own])
+            stop = np.searchsorted(timeline.start_s + 60 * minutes, rows.due_until_s[own], "right")
+            raw[channel], due_until = np.full(shape, np.nan), np.zeros(shape, np.int32)
+            raw[channel][row, start], due_until[row, start] = rows.value[own], np.maximum(stop, start + 1)
+            expected[channel] = np.maximum.accumulate(due_until, axis=1) > np.arange(shape[1])
+    meters = described.reindex(meter_ids)
+    return Readings(
+        timeline,
+        meter_ids,
+        raw,
+        expected,
+        feeder=pd.factorize(meters.feeder_id)[0],
+        nominal_volt=meters.nominal_volt.astype(float).fillna(DEFAULT_NOMINAL_VOLT).to_numpy(),
+        max_kw=meters.max_kw.to_numpy(float),
+    )
+
+
+def _as_frame(block: Readings, channel: Channel, verdict: Verdict) -> pd.DataFrame:
+    cells, timeline = np.nonzero(block.expected[channel]), block.timeline
+
+    def words(all_words: Any, codes: np.ndarray) -> pa.Array:
+        return pa.array(all_words, pa.string()).take(codes)
+
+    columns = {
+        "meter_id": words(block.meter_ids, cells[0]),
+        "channel": pa.repeat(channel.value, len(cells[0])),
+        "day": pa.array(timeline.days).take(timeline.day_index[cells[1]]),
+        "ts": pa.array(timeline.start_s[cells[1]] * 10**6, pa.timestamp("us", "UTC")),
+        "raw_value": block.raw[channel][cells],
+        "value": verdict.value[cells],
+        "quality": words(names(Quality), verdict.quality[cells]),
+        "reason": words(names(Reason), verdict.reason[cells]),
+        "method": words(names(Method), verdict.method[cells]),
+        "minutes": np.full(len(cells[0]), timeline.minutes),
+    }
+    return pa.table(columns).to_pandas()

@@ -1,0 +1,51 @@
+"""`gridqa benchmark`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from gridqa.cli.common import print_table, show_progress
+from gridqa.cli.simulate import Minutes, Seed
+
+
+class Form(StrEnum):
+    PARQUET = "parquet"
+    CSV = "csv"
+    TABLE = "table"
+
+
+def benchmark(
+    meters: Annotated[int, typer.Option(min=1)] = 2000,
+    days: Annotated[int, typer.Option(min=2, max=700)] = 365,
+    night: Annotated[bool, typer.Option("--night", help="Time only the last day, on top of the others.")] = False,
+    minutes: Minutes = 30,
+    feeder_size: Annotated[
+        int, typer.Option(min=0, max=1000, help="Meters a feeder, with P, Q and V; 0: P alone.")
+    ] = 0,
+    source: Annotated[Form, typer.Option(help="How the timed readings arrive.")] = Form.PARQUET,
+    seed: Seed = 0,
+) -> None:
+    """Time loading and cleaning a simulated fleet, in a temporary database."""
+    from gridqa.benchmark.fleet import Fleet
+    from gridqa.benchmark.timing import benchmark
+    from gridqa.settings import load_settings
+
+    fleet = Fleet(meters, days, minutes, feeder_size, seed)
+    timing = benchmark(fleet, source.value, night=night, user=load_settings(), progress=show_progress)
+    total_s = timing.total_s
+    print(f"{timing.values:,} simulated values of {meters:,} meters\n")
+    print_table(
+        ["", "seconds", ""],
+        [
+            *((name, f"{seconds:7.1f}", "") for name, seconds in timing.stages_s),
+            ("gridqa in all", f"{total_s:7.1f}", f"{timing.values / total_s:,.0f} values a second"),
+            (
+                "plain script",
+                f"{timing.plain_script_s:7.1f}",
+                f"{timing.plain_script_s / total_s:.1f} times as long, for P alone",
+            ),
+            ("moving the data", f"{timing.bare_move_s:7.1f}", "read and written once, as arrays"),
+        ],
+    )
+    print(f"\nLargest process {timing.peak_mb:,.0f} MB; {timing.bytes_a_value:.1f} bytes stored a value.")

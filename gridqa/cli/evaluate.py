@@ -1,0 +1,47 @@
+"""`gridqa evaluate`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gridqa.cli.common import connect, show_progress
+
+
+class Part(StrEnum):
+    METERS = "meters"
+    VOLTAGE = "voltage"
+    GRID = "grid"
+
+
+def evaluate(
+    parts: Annotated[
+        list[Part] | None, typer.Argument(metavar="[meters|voltage|grid]...", help="Default: all.")
+    ] = None,
+    own: Annotated[bool, typer.Option("--own", help="Use your stored data, which is only read.")] = False,
+    feeder: Annotated[str | None, typer.Option(help="With --own: the feeder to use.")] = None,
+    grid: Annotated[str | None, typer.Option(help="With --own: the grid to use.")] = None,
+    figures: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Draw the papers' figures there.")] = None,
+    paper_epochs: Annotated[int | None, typer.Option(min=0, help="Cap on the paper's autoencoders' epochs.")] = None,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+) -> None:
+    """Inject faults into simulated data or your own, and compare the default with the papers' methods."""
+    from gridqa.jobs.evaluate import Experiment, run_experiment
+    from gridqa.settings import load_settings
+
+    context = connect() if own or feeder or grid else None
+    settings = context.settings if context else load_settings()
+    if figures:
+        figures.mkdir(parents=True, exist_ok=True)
+    print("On your stored data, with simulated faults." if context else "All of this data is simulated.")
+    for part in parts or list(Part):
+        with show_progress(f"Evaluating {part}", None):
+            tables = run_experiment(
+                Experiment(part.value, seed, figures, feeder, grid, paper_epochs), settings, context
+            )
+        for title, table in tables.items():
+            shown = table.to_string(index=any(table.index.names), float_format="{:.4g}".format, na_rep="")
+            print(f"\n{title}\n{shown}", flush=True)
+    if figures:
+        print(f"\nThe figures are in {figures}.")

@@ -1,0 +1,46 @@
+"""Running an experiment on simulated data, or on a sample of what is stored."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from gridqa.jobs.context import Context
+from gridqa.jobs.samples import stored_sample
+from gridqa.settings import Settings
+from gridqa.store import fleet
+
+_SAMPLE_METERS, _SAMPLE_DAYS = 40, 365
+
+
+@dataclass(frozen=True)
+class Experiment:
+    part: str
+    seed: int
+    figures: Path | None = None
+    feeder_id: str | None = None
+    grid_id: str | None = None
+    paper_epochs: int | None = None
+
+
+def run_experiment(wish: Experiment, settings: Settings, own: Context | None) -> dict[str, pd.DataFrame]:
+    """Tables by title. Without `own`, the data is simulated."""
+    if wish.part == "grid":
+        from gridqa.evaluation.grid import evaluate_grid
+        from gridqa.jobs.grid import load_grid
+
+        cap = {} if wish.paper_epochs is None else {"paper_epochs": wish.paper_epochs}
+        return evaluate_grid(own and load_grid(own, wish.grid_id), settings.grid, wish.seed, wish.figures, **cap)
+
+    feeder_id = wish.feeder_id
+    if own and wish.part == "voltage" and feeder_id is None:
+        with own.db.transaction() as tx:
+            feeder_id = next((x[0] for x in fleet.voltage_feeders(tx, own.zone, only_without_model=False)), None)
+    readings = own and stored_sample(own, _SAMPLE_METERS, _SAMPLE_DAYS, wish.seed, feeder_id)
+    if wish.part == "voltage":
+        from gridqa.evaluation.voltage import evaluate_voltage
+
+        return evaluate_voltage(readings, settings.meters, settings.voltage, wish.seed, wish.figures)
+    from gridqa.evaluation.meters import evaluate_meters
+
+    return evaluate_meters(readings, settings.meters, wish.seed)

@@ -1,0 +1,83 @@
+"""Simulated data as files that `gridqa ingest` takes, with the truth beside them."""
+
+from dataclasses import replace
+from datetime import date, timedelta
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from gridqa.domain.channels import Channel
+from gridqa.domain.errors import GridqaError
+from gridqa.domain.readings import Readings
+from gridqa.domain.tables import readings_table
+from gridqa.domain.timeline import Timeline
+from gridqa.simulation.households import simulate_households
+from gridqa.simulation.labelled import with_faults
+
+MOST_READINGS = 20_000_000
+
+
+def timeline_of(first_day: date, days: int, minutes: int, zone: str, meters: int) -> Timeline:
+    timeline = Timeline(first_day, first_day + timedelta(days=days - 1), minutes, zone)
+    if meters * days * timeline.per_day > MOST_READINGS:
+        raise GridqaError(f"That is more than {MOST_READINGS:,} intervals. For a large fleet use `gridqa benchmark`.")
+    return timeline
+
+
+def households(timeline: Timeline, meters: int, seed: int, *, faults: bool) -> dict[str, pa.Table]:
+    readings = Readings.of(timeline, simulate_households(timeline, meters, np.random.default_rng(seed)))
+    return _tables(replace(readings, meter_ids=_named("H", meters)), seed, faults)
+
+
+def feeder(
+    timeline: Timeline,
+    feeder_id: str,
+    seed: int,
+    *,
+    customers: int,
+    faults: bool,
+    noise_volt: float = 0.1,
+    loads: Readings | None = None,
+) -> dict[str, pa.Table]:
+    from gridqa.simulation.feeder import simulate_feeder
+
+    powers = loads and {channel: x for channel, x in loads.raw.items() if channel != Channel.V}
+    simulated = simulate_feeder(timeline, customers=customers, seed=seed, loads=powers, noise_volt=noise_volt)
+    meter_ids = _named(f"{feeder_id}-", len(simulated.phase))
+    meters = {
+        "meter_id": meter_ids,
+        "feeder_id": [feeder_id] * len(meter_ids),
+        "phase": np.array([*"ABC"])[simulated.phase],
+    }
+    return {"meters": pa.table(meters)} | _tables(replace(simulated.readings, meter_ids=meter_ids), seed, faults)
+
+
+def grid(first_day: date, days: int, grid_id: str, seed: int, zone: str) -> dict[str, pa.Table]:
+    from gridqa.simulation.grid import simulate_grid
+
+    simulated = simulate_grid(first_day, days, grid_id=grid_id, seed=seed, zone=zone)
+    return {"snapshots": simulated.snapshots, "events": simulated.events}
+
+
+def save(tables: dict[str, pa.Table], folder: Path) -> dict[str, Path]:
+    """Never over a file that is there: it might be real data."""
+    paths = {name: folder / f"{name}.parquet" for name in tables}
+    if taken := [path for path in paths.values() if path.exists()]:
+        raise GridqaError(f"{taken[0]} exists. Remove it, or name another folder with --out.")
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, table in tables.items():
+        pq.write_table(table, paths[name])
+    return paths
+
+
+def _tables(readings: Readings, seed: int, faults: bool) -> dict[str, pa.Table]:
+    if not faults:
+        return {"readings": readings_table(readings)}
+    faulty, labels = with_faults(readings, np.random.default_rng([seed, 1]))
+    return {"readings": readings_table(faulty), "labels": labels}
+
+
+def _named(prefix: str, count: int) -> np.ndarray:
+    return np.array([f"{prefix}{number:0{max(len(str(count)), 2)}}" for number in range(1, count + 1)], dtype=object)
