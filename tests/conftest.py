@@ -2,9 +2,7 @@
 
 import itertools
 import os
-from contextlib import closing
 
-import psycopg2
 import pytest
 from hypothesis import settings as hypothesis_settings
 from pydantic import SecretStr
@@ -12,6 +10,9 @@ from pydantic import SecretStr
 from gridqa.jobs.context import open_context
 from gridqa.settings import load_settings
 from gridqa.store.embedded import EmbeddedServer
+
+pytest.register_assert_rewrite("tests.support")
+from tests.support import as_owner  # noqa: E402
 
 hypothesis_settings.register_profile("gridqa", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("gridqa")
@@ -26,19 +27,13 @@ def _no_user_settings(monkeypatch, tmp_path):
     monkeypatch.setenv("GRIDQA_HOME", str(tmp_path / "home"))
 
 
-def _as_owner(url, sql):
-    with closing(psycopg2.connect(url)) as connection:
-        connection.autocommit = True
-        connection.cursor().execute(sql)
-
-
 @pytest.fixture(scope="session")
 def server_url(tmp_path_factory):
     server = EmbeddedServer(tmp_path_factory.mktemp("server"))
     url = server.start()
     # These databases are thrown away, so nothing need survive a power cut.
-    _as_owner(url, "alter system set fsync = off")
-    _as_owner(url, "select pg_reload_conf()")
+    as_owner(url, "alter system set fsync = off")
+    as_owner(url, "select pg_reload_conf()")
     yield url
     server.stop()
 
@@ -49,7 +44,7 @@ def new_database(server_url):
 
     def create():
         name = f"test_{next(_database_numbers)}"
-        _as_owner(server_url, f"create database {name}")
+        as_owner(server_url, f"create database {name}")
         return server_url.replace("/gridqa?", f"/{name}?")
 
     return create
