@@ -41,6 +41,7 @@ class Reason(IntEnum):
     REGISTER_MISMATCH = auto()
     LOW_PASS = auto()
     OVERRIDE = auto()
+    ISOLATED = auto()
 
 
 class Method(IntEnum):

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from gridqa.domain.arrays import Floats, Ints
+from gridqa.domain.arrays import Floats
 from gridqa.domain.channels import Channel
 from gridqa.domain.labels import Method, Quality, Reason
 from gridqa.domain.models import TrainedModel
 from gridqa.domain.readings import Flags, Readings, Testimony, Verdict
+from gridqa.meters.context import SPREADS_AWAY
 from gridqa.meters.detector import Detector
 from gridqa.meters.estimates import DECIMALS, fill_short_holes
 from gridqa.meters.findings import Evidence, Finding, Peaks
@@ -15,13 +16,30 @@ from gridqa.meters.options import MeterOptions
 WITNESS_SUSPECTS = 0.5
 WITNESS_REPLACES = 0.99
 _ISOLATED = 0.5
-_OUT_OF_CONTEXT = 3.0
+_STATISTICAL = (Reason.SPIKE, Reason.CONTEXTUAL)
+_VAGUE_TO_SPECIFIC = (
+    Reason.CONTEXTUAL,
+    Reason.SPIKE,
+    Reason.VOLTAGE_WITNESS,
+    Reason.LEVEL_SHIFT,
+    Reason.VOLTAGE_OUT_OF_BAND,
+    Reason.DROPOUT,
+    Reason.REACTIVE_WITHOUT_ACTIVE,
+    Reason.SIGN,
+    Reason.STUCK,
+    Reason.IMPOSSIBLE,
+    Reason.VOLTAGE_IMPLAUSIBLE,
+    Reason.SCALE,
+    Reason.ERROR_CODE,
+    Reason.OUTAGE,
+)
 
 
 def thresholds(detector: TrainedModel | None, options: MeterOptions) -> dict[str, float]:
     """The scores at which the decision changes, by name."""
     fixed = {"voltage_witness_suspect": WITNESS_SUSPECTS, "voltage_witness_replace": WITNESS_REPLACES}
-    return fixed | (Detector(detector, options).thresholds if detector else {})
+    fixed |= {"isolated": _ISOLATED, "contextual": SPREADS_AWAY}
+    return (Detector(detector, options).thresholds if detector else {}) | fixed
 
 
 def decide(
@@ -51,39 +69,23 @@ def _decide(readings: Readings, channel: Channel, evidence: Evidence, testimony:
     if channel in readings.source_estimated:
         theirs = readings.source_estimated[channel] & ~np.isnan(raw)
         quality[theirs], reason[theirs], method[theirs] = Quality.ESTIMATED, Reason.SOURCE_ESTIMATE, Method.SOURCE
-    statistical = [finding for peaks in evidence.peaks for finding in _peak_findings(peaks)]
+    findings = evidence.findings + [finding for peaks in evidence.peaks for finding in _peak_findings(peaks)]
     fired = [finding for peaks in evidence.peaks for finding in _peak_flags(peaks)] + evidence.findings
     if testimony is not None:
-        statistical, heard = _weigh_testimony(statistical, evidence.findings, testimony, value, quality)
+        posterior = np.where(np.isnan(raw) | (quality != Quality.VALID), np.nan, testimony.fault_probability)
+        findings, heard = _weigh_testimony(findings, evidence.fault_probability, Testimony(posterior, testimony.value))
         fired.append(heard)
-    for finding in sorted(statistical + evidence.findings, key=_precedence):
+    for finding in sorted(findings, key=_precedence):
         apply(finding)
     absent = np.isnan(raw) & readings.expected[channel]
     quality[absent], reason[absent] = Quality.ESTIMATED, Reason.GAP
     return Verdict(value, quality, reason, method, _flags(fired, raw.shape[1]))
 
 
-_VAGUE_TO_SPECIFIC = (
-    Reason.CONTEXTUAL,
-    Reason.SPIKE,
-    Reason.VOLTAGE_WITNESS,
-    Reason.LEVEL_SHIFT,
-    Reason.VOLTAGE_OUT_OF_BAND,
-    Reason.IMPOSSIBLE,
-    Reason.VOLTAGE_IMPLAUSIBLE,
-    Reason.DROPOUT,
-    Reason.REACTIVE_WITHOUT_ACTIVE,
-    Reason.SIGN,
-    Reason.SCALE,
-    Reason.STUCK,
-    Reason.ERROR_CODE,
-    Reason.OUTAGE,
-)
-
-
-def _precedence(finding: Finding) -> tuple[bool, int, int]:
+def _precedence(finding: Finding) -> tuple[bool, int, int, bool]:
     """Later findings win: the stronger over the weaker, then the more specific. An outage explains everything."""
-    return finding.reason == Reason.OUTAGE, finding.quality, _VAGUE_TO_SPECIFIC.index(finding.reason)
+    outage, witnessed = finding.reason == Reason.OUTAGE, finding.method == Method.VOLTAGE_WITNESS
+    return outage, finding.quality, _VAGUE_TO_SPECIFIC.index(finding.reason), witnessed
 
 
 def _peak_findings(peaks: Peaks) -> list[Finding]:
@@ -97,39 +99,40 @@ def _peak_findings(peaks: Peaks) -> list[Finding]:
 
 
 def _peak_flags(peaks: Peaks) -> list[Finding]:
-    """The flag that names the reading's reason, and the other detector's if it agrees."""
+    """The probability that decided, and the score of each detector that points the same way."""
     flagged = peaks.quality != Quality.VALID
-    point = flagged & (~peaks.in_usual_range | (peaks.isolation > _ISOLATED))
-    contextual = flagged & (peaks.in_usual_range | (peaks.context > _OUT_OF_CONTEXT))
+    isolated = flagged & (peaks.isolation > _ISOLATED)
+    contextual = flagged & (peaks.in_usual_range | (peaks.context > SPREADS_AWAY))
     return [
-        Finding(Reason.SPIKE, Quality.SUSPECT, peaks.cells[point], peaks.isolation[point]),
+        Finding(Reason.SPIKE, Quality.SUSPECT, peaks.cells[flagged], peaks.probability[flagged]),
+        Finding(Reason.ISOLATED, Quality.SUSPECT, peaks.cells[isolated], peaks.isolation[isolated]),
         Finding(Reason.CONTEXTUAL, Quality.SUSPECT, peaks.cells[contextual], peaks.context[contextual]),
     ]
 
 
-def _weigh_testimony(
-    statistical: list[Finding], by_rule: list[Finding], testimony: Testimony, raw: Floats, quality: Ints
-) -> tuple[list[Finding], Finding]:
+def _weigh_testimony(findings: list[Finding], prior: Floats, testimony: Testimony) -> tuple[list[Finding], Finding]:
     """Put the witness's posterior in the place of the detectors'. Returns the findings, and the witness's flags."""
-    posterior = np.where(np.isnan(raw) | (quality != Quality.VALID), np.nan, testimony.fault_probability).reshape(-1)
-    for finding in by_rule:
-        if finding.quality == Quality.REPLACED or finding.reason == Reason.OUTAGE:
+    posterior = testimony.fault_probability.reshape(-1)
+    for finding in findings:
+        if finding.reason not in _STATISTICAL and finding.quality != Quality.SUSPECT:
             posterior[finding.cells] = np.nan
-    cause = np.zeros(len(posterior), np.uint8)
-    findings = []
-    for finding in statistical:
-        silent = np.isnan(posterior[finding.cells])
-        cause[finding.cells[~silent]] = finding.reason
-        findings.append(finding.only(silent))
+    cause, kept = np.zeros(len(posterior), np.uint8), []
+    for finding in findings:
+        if finding.reason in _STATISTICAL:
+            said = posterior[finding.cells]
+            cause[finding.cells[~np.isnan(said)]] = finding.reason
+            # A witness that agrees, without being sure itself, takes nothing away.
+            finding = finding.only(~(said < np.minimum(prior.take(finding.cells) - 0.001, WITNESS_REPLACES)))
+        kept.append(finding)
     heard = np.flatnonzero((posterior > WITNESS_SUSPECTS) | (cause > 0))
     cause = np.where(cause[heard] > 0, cause[heard], Reason.VOLTAGE_WITNESS)
     probability, repair = posterior[heard], testimony.value.take(heard).astype(float)
-    for reason in (Reason.SPIKE, Reason.CONTEXTUAL, Reason.VOLTAGE_WITNESS):
+    for reason in (*_STATISTICAL, Reason.VOLTAGE_WITNESS):
         wrong = (cause == reason) & (probability > WITNESS_SUSPECTS)
         sure = wrong & (probability > WITNESS_REPLACES) & np.isfinite(repair)
-        findings.append(Finding(reason, Quality.SUSPECT, heard[wrong & ~sure]))
-        findings.append(Finding(reason, Quality.REPLACED, heard[sure], 1.0, repair[sure], Method.VOLTAGE_WITNESS))
-    return findings, Finding(Reason.VOLTAGE_WITNESS, Quality.SUSPECT, heard, probability)
+        kept.append(Finding(reason, Quality.SUSPECT, heard[wrong & ~sure]))
+        kept.append(Finding(reason, Quality.REPLACED, heard[sure], 1.0, repair[sure], Method.VOLTAGE_WITNESS))
+    return kept, Finding(Reason.VOLTAGE_WITNESS, Quality.SUSPECT, heard, probability)
 
 
 def _flags(fired: list[Finding], intervals: int) -> Flags:

@@ -46,13 +46,15 @@ class Detector:
 
     @property
     def thresholds(self) -> dict[str, float]:
-        return {"spike_probability_suspect": self.suspect, "spike_probability_replace": self.replace}
+        return {
+            "spike_suspect": self.suspect,
+            "spike_replace": self.replace,
+            "spike_replace_short_history": max(self.replace, _LEAST_TO_REPLACE_EARLY),
+        }
 
     def _within(self, budget: float) -> float:
         """The lowest threshold at which fewer good readings than the budget were flagged in training."""
-        return float(
-            THRESHOLDS[min(np.count_nonzero(self.arrays["false_alarms"] >= budget), len(THRESHOLDS) - 1)].round(2)
-        )
+        return float(np.min(THRESHOLDS[self.arrays["false_alarms"] < budget], initial=1).round(2))
 
     def judge(self, x: Floats, profile: np.ndarray, timeline: Timeline, channel: Channel) -> Peaks:
         found = find_candidates(x, profile, timeline, channel)

@@ -94,10 +94,7 @@ def fill_long_holes(
 def _give_up(raw: Floats, verdict: Verdict, cells: Ints) -> None:
     """A flat run that is too long to estimate keeps its raw values, as suspect; anything else is missing."""
     row, column = np.divmod(cells, raw.shape[1])
-    condemned = np.isin(verdict.flags.reason, (Reason.IMPOSSIBLE, Reason.ERROR_CODE, Reason.SCALE))
-    impossible = verdict.flags.row[condemned] * raw.shape[1] + verdict.flags.interval[condemned]
-    flat = np.isin(verdict.reason[row, column], (Reason.STUCK, Reason.DROPOUT, Reason.REACTIVE_WITHOUT_ACTIVE))
-    kept = flat & ~np.isin(cells, impossible)
+    kept = np.isin(verdict.reason[row, column], (Reason.STUCK, Reason.DROPOUT))
     verdict.value[row, column] = np.where(kept, raw[row, column], np.nan)
     verdict.quality[row, column] = np.where(kept, Quality.SUSPECT, Quality.MISSING)
     verdict.reason[row[~kept], column[~kept]] = Reason.GAP_TOO_LONG
@@ -153,12 +150,12 @@ def _estimate(
         level *= np.where(level < 0, _TRUST_IN_FALL, _TRUST_IN_RISE)
         levels.append(np.where(known[side].any(axis=1), level, np.nan)[hole])
         edges.append(np.where(known[:, nearest], residual[:, nearest] - level, np.nan)[hole])
-    shift = _bridge(*levels, position + 1, length[hole], np.exp(-timeline.hours / _LEVEL_FADES_HOURS))
+    shift = _bridge(levels[0], levels[1], position + 1, length[hole], np.exp(-timeline.hours / _LEVEL_FADES_HOURS))
     # More or less is used mostly at the hours when much is used.
     lowest = np.fmin(np.where(known, seen, np.inf).min(axis=1), profile["floor"][row])[hole]
     estimate += shift * (1 + np.clip(ratio(estimate - lowest, typical[hole] - lowest, 1), 0, 3)) / 2
     persistence = np.nan_to_num(profile["persistence"][row].astype(float), nan=0.5**timeline.hours)
-    estimate += _bridge(*edges, position + 1, length[hole], 0.9 * persistence[hole])
+    estimate += _bridge(edges[0], edges[1], position + 1, length[hole], 0.9 * persistence[hole])
 
     honest = has_profile | (known.sum(axis=1) >= np.minimum(2 * length, 0.75 * per_day))
     return np.where(honest[hole], np.maximum(estimate, lowest), np.nan)

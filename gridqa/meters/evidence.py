@@ -67,10 +67,12 @@ def check_power(
     true_zero = outage
     if channel == Channel.P and Channel.EXPORT in readings.raw:
         true_zero = outage | (readings.raw[Channel.EXPORT] > 0)
+    stuck = rules.stuck_values(raw, profile, timeline, channel)
+    scaled = scale_errors(uncoded, raw, profile, timeline)
     findings = [
         *impossible,
-        *scale_errors(uncoded, raw, profile, timeline),
-        *rules.stuck_values(raw, profile, timeline, channel),
+        *(finding.only(~np.isin(finding.cells, stuck[0].cells)) for finding in scaled),
+        *stuck,
         *rules.dropouts(x, profile, timeline, channel, true_zero),
         *rules.wrong_signs(x, raw, profile, timeline, channel),
         *rules.level_shifts(x, profile, timeline),

@@ -39,7 +39,7 @@ def fit_network(
     centre, spread = features.mean(axis=1), features.std(axis=1) + 0.1
     inputs = np.ascontiguousarray((features.T - centre) / spread, np.float32)
     observed, planted = (weight.astype(np.float32) / np.float32(planted.mean()) for weight in (observed, planted))
-    shapes = [
+    shapes: list[tuple[int, ...]] = [
         shape for rows, columns in pairwise((len(features), *_HIDDEN, 1)) for shape in ((rows, columns), (columns,))
     ]
     parameters, gradient, mean, square = np.zeros((4, sum(np.prod(shape) for shape in shapes)), np.float32)

@@ -15,8 +15,9 @@ LONGEST_RUN_HOURS = 16
 LONGER_THAN_SUNSHINE_HOURS = 15
 _NEVER_KW = 1e6
 _FULL_REGISTERS = [2**bits - less for bits in (15, 16, 24, 31, 32) for less in (0, 1)]
-_ERROR_CODES = np.float32(
-    [code / 10**decimals for code in _FULL_REGISTERS + [10**n - 1 for n in range(3, 10)] for decimals in range(4)]
+_ERROR_CODES = np.array(
+    [code / 10**decimals for code in _FULL_REGISTERS + [10**n - 1 for n in range(3, 10)] for decimals in range(4)],
+    np.float32,
 )
 
 

@@ -30,7 +30,7 @@ SAMPLE_READINGS = 1_200_000
 _ENOUGH_READINGS = 30_000
 _SIMULATED_HOMES, _SIMULATED_INTERVALS = 12, 2_500
 _TREES, _SAMPLES_A_TREE = 16, 64
-_STEPS = 2000
+_EXAMPLES_A_STEP, _MOST_STEPS = 40, 2000
 
 
 def train_detector(
@@ -52,9 +52,10 @@ def train_detector(
 
     arrays = fit_forest(examples.features[FOREST_FEATURES][:, examples.planted == 0], _TREES, _SAMPLES_A_TREE, seed)
     inputs = with_isolation(arrays, examples.features)
-    for name in without:
-        inputs[FFT_FEATURES if name == "fft" else -1] = 0
-    network, losses = fit_network(inputs, examples.observed, examples.planted, _STEPS, rng)
+    for hidden in without:
+        inputs[FFT_FEATURES if hidden == "fft" else -1] = 0
+    steps = min(inputs.shape[1] // _EXAMPLES_A_STEP, _MOST_STEPS)
+    network, losses = fit_network(inputs, examples.observed, examples.planted, steps, rng)
     arrays |= network
 
     # The budget is kept on the fleet's own readings, where there are enough to measure it.

@@ -87,7 +87,7 @@ def quantiles(x: Floats, *shares: float) -> Floats:
     return np.moveaxis(np.take_along_axis(ordered, np.rint(last * np.array(shares)).astype(int), -1), -1, 0)
 
 
-def ratio(top: Floats, bottom: Floats | Ints, otherwise: float = 0.0) -> Floats:
+def ratio(top: Floats | Ints, bottom: Floats | Ints, otherwise: float = 0.0) -> Floats:
     """`top / bottom` where `bottom` is positive."""
     out = np.full(np.broadcast_shapes(top.shape, bottom.shape), otherwise, np.result_type(top, np.float32))
     return np.divide(top, bottom, out=out, where=bottom > 0, casting="same_kind")
