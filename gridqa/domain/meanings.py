@@ -27,6 +27,7 @@ REASONS = {
     "voltage_implausible": "no live supply of this nominal voltage reads like this.",
     "voltage_out_of_band": "the voltage is plausible, and outside the allowed band. It is a finding about the network.",
     "spike": "it stands out from its neighbours more than this meter's real peaks do.",
+    "isolated": "the Isolation Forest sets it apart from the fleet's other peaks. This only supports a spike flag.",
     "contextual": "it is far from what this meter does at this time of day and week.",
     "voltage_witness": "the feeder's voltages do not fit this reading.",
     "register_mismatch": "the intervals do not add up to the advance of the meter's register.",
