@@ -15,7 +15,7 @@ _INTERVALS_PER_COLUMN = 2
 _MOST_INTERVALS = 9000
 """More would add time and memory, and no accuracy; but large feeders get `_AMPLE_PER_COLUMN`."""
 _AMPLE_PER_COLUMN = 8
-_MOST_CELLS = 15_000_000
+_MOST_CELLS = 9_000_000
 _LONE_PEAK_PRIOR = 0.2
 
 
@@ -72,7 +72,7 @@ def learnable(
     channel, meter = np.divmod(np.arange(columns), meters)
     layout = Layout([str(name) for name in readings.meter_ids[order]], meter, channel, exports[order])
     table = layout.values(order[meter], values, intervals)
-    chance = layout.priors(order[meter], prior, intervals) if prior else np.zeros(table.shape)
+    chance = (layout.priors(order[meter], prior, intervals) if prior else np.zeros(table.shape)).astype(np.float32)
     table[(chance >= CERTAIN) | np.isinf(table)] = np.nan
     _drop_implausible_volts(table[:, layout.volts], readings.nominal_volt[order])
 

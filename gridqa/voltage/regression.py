@@ -26,7 +26,8 @@ def fit(
     _refill_long_absences(layout, table, guessed, weight, guesswork)
     count = weight.sum()
     mean = weight @ table / count
-    centred = (table - mean) * np.sqrt(weight)[:, None]
+    centred = table - mean
+    centred *= np.sqrt(weight)[:, None]
     products = centred.T @ centred
     inverse = np.linalg.inv(products[powers, powers] + _RIDGE_KW2 * np.eye(powers.stop))
     slopes = products[volts, powers] @ inverse
@@ -107,16 +108,21 @@ def _refill_long_absences(layout: Layout, table: Floats, absent: Mask, weight: F
     partial[layout.powers] = False
     if not partial.any():
         return
-    centred = table - table.mean(0)
-    inputs = np.column_stack([centred[:, ~partial], np.ones(len(table))])
+    mean = table.mean(0)
+    inputs = np.column_stack([table[:, ~partial], np.ones(len(table))])
+    inputs[:, :-1] -= mean[~partial]
     products, counted = _RIDGE_KW2 * np.eye(inputs.shape[1]), np.zeros(len(table))
     # In the order in which they came and went, each meter's sums are a small update of the last one's.
     for column in sorted(np.flatnonzero(partial), key=lambda column: (absent[:, column].argmin(), coverage[column])):
-        gap, target = absent[:, column], centred[:, column]
+        gap, target = absent[:, column], table[:, column] - mean[column]
         own = weight * ~gap
         changed = own != counted
         products += inputs[changed].T * (own - counted)[changed] @ inputs[changed]
         counted = own
-        residual = target - inputs @ np.linalg.solve(products, (target * own) @ inputs)
+        # An input that was itself guessed in most of those intervals is only a mix of the others.
+        read = np.append(absent[~gap][:, ~partial].sum(0) < (~gap).sum() / 2, True)
+        slopes = np.zeros(len(read))
+        slopes[read] = np.linalg.solve(products[np.ix_(read, read)], ((target * own) @ inputs)[read])
+        residual = target - inputs @ slopes
         table[gap, column] -= residual[gap]
         guesswork[column] = own @ residual**2 / max(own.sum() - len(products), 1) * gap.mean()

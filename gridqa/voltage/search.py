@@ -18,7 +18,7 @@ PRIOR_FLOOR = 1e-4
 """The chance of an error that power alone cannot see."""
 _PRIOR_CEILING = 0.999
 _DOUBTED = 0.02
-"""Readings with a prior above this are always examined; the others when the voltages disagree by `STRIKING` sd."""
+"""Readings with a prior above this are always examined; the others when the voltages disagree by `STRIKING` deviations."""
 STRIKING = 3.5
 _TOLERANCE = 0.03
 """The grid is not quite linear, so the model may be off by this share of a load."""
@@ -125,13 +125,9 @@ class Search:
             if not turn:  # A head start: all that both power and voltage speak against.
                 likely = (log_odds > 0) & (self.prior[placed.interval, placed.column] > 0.5)
                 accused[claims.interval[likely], claims.column[likely]] = True
-            intervals, centred, pull, chi_squared = (
-                intervals[moving],
-                centred[moving],
-                pull[moving],
-                chi_squared[moving],
-            )
+            intervals, centred, pull = intervals[moving], centred[moving], pull[moving]
             absent, doubted, accused = absent[moving], doubted[moving], accused[moving]
+            chi_squared = chi_squared[moving]
         return settled_claims
 
     def _record(self, intervals: Ints, settled: Mask, solved: Conditioned, error: Floats, unknown: Mask) -> None:
@@ -160,9 +156,8 @@ class Search:
         # accounts for much of the distance.
         distance = reading - median
         accounted = np.maximum(claims.error * np.sign(distance), 0) ** 2 + variance
-        backing = (
-            prior_odds(self.prior[claims.interval, column]) * np.minimum(4 * accounted / (distance**2 + 1e-12), 1) ** 3
-        )
+        share = np.minimum(4 * accounted / (distance**2 + 1e-12), 1)
+        backing = prior_odds(self.prior[claims.interval, column]) * share * share**2
         unbacked = np.maximum(model.spike_rate[column] * (2 * claims.error > np.abs(distance)), PRIOR_FLOOR)
         return np.log(np.maximum(backing, unbacked) * density * np.sqrt(2 * np.pi * variance)) - impossible
 
