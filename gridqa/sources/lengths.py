@@ -12,8 +12,9 @@ from gridqa.domain.channels import INTERVAL_MINUTES
 from gridqa.sources.arrow import run_starts
 from gridqa.sources.clocks import into_hour_s
 
-# A meter's lengths are those with the least cost, in which a gap counts as 1.
-_MISFIT_COST = 3
+# A meter's lengths are those with the least cost, in which a gap counts as the intervals it skips, up to a limit.
+_MOST_GAP_COST = 2
+_MISFIT_COST = 2.4
 _CHANGE_COST = 6
 _STEPS_TO_OUTWEIGH_STORED = 12
 """So many readings in a row at a longer spacing than the stored one are a change. Fewer are what gaps have left."""
@@ -45,13 +46,16 @@ def infer_minutes(
     at_fit = step == np.repeat(fit, runs)
     other = count * (np.isin(step, _LENGTHS) & ~at_fit)
     votes = np.add.reduceat(count * at_fit, first_run)
-    mixed = (np.add.reduceat(other, first_run) > votes) | (np.maximum.reduceat(other, first_run) > _CHANGE_COST)
+    has_other_run = np.maximum.reduceat(other, first_run) > _CHANGE_COST
+    mixed = has_other_run | (np.add.reduceat(other, first_run) > votes)
     unsure = votes < _STEPS_TO_OUTWEIGH_STORED
 
     known = np.zeros_like(fit)
     if (ask := unsure | mixed).any():
         known[ask] = stored(meter[first[ask]])
-    keeps = (known > 0) & unsure & ((fit % np.maximum(known, 1) == 0) | (votes < 2))
+    fits_known = (known > 0) & (fit % np.maximum(known, 1) == 0)
+    mixed &= has_other_run | ~fits_known
+    keeps = unsure & (fits_known | ((known > 0) & (votes < 2)))
     minutes = np.where(keeps, known, fit)
     untold = (known == 0) & (votes == 0) & ~mixed
     if untold.any():
@@ -72,16 +76,13 @@ def infer_minutes(
 
 def _follow_changes(steps: list[int], counts: list[int], known: int) -> Ints:
     """The length of each reading of one meter, from its runs of equal steps, by Viterbi's algorithm."""
-    cost = {length: _CHANGE_COST if known and length != known else 0 for length in reversed(INTERVAL_MINUTES)}
+    cost = {length: _CHANGE_COST * float(known not in (0, length)) for length in reversed(INTERVAL_MINUTES)}
     came_from = []
     for step, count in zip(steps, counts, strict=True):
         best = min(cost, key=cost.__getitem__)
         changed = cost[best] + _CHANGE_COST
         came_from.append({length: best for length, staying in cost.items() if changed < staying})
-        cost = {
-            length: min(staying, changed) + count * (0 if step == length else _MISFIT_COST if step % length else 1)
-            for length, staying in cost.items()
-        }
+        cost = {length: min(staying, changed) + count * _step_cost(step, length) for length, staying in cost.items()}
     path = [min(cost, key=cost.__getitem__)]
     for before in reversed(came_from[1:]):
         path.append(before.get(path[-1], path[-1]))
@@ -92,3 +93,7 @@ def _follow_changes(steps: list[int], counts: list[int], known: int) -> Ints:
         if path[run] != steps[run] >= path[run - 1]:
             lengths[reading] = path[run - 1]
     return lengths
+
+
+def _step_cost(step: int, length: int) -> float:
+    return min((step - 1) // length, _MOST_GAP_COST) + _MISFIT_COST * (step % length > 0)

@@ -29,16 +29,21 @@ def place_repeated_hour(rows: Rows) -> Ints:
     first, size = np.repeat(starts, sizes), np.repeat(sizes, sizes)
     turn = np.arange(len(at)) - first
 
-    # Four rows are two passes given twice: row by row if the first two agree, else one whole copy after the other.
+    # An input may give every row twice: row by row if the first two agree, else one whole copy after the other.
+    ordinary = rows["repeat_s"] == 0
+    meters = meter[-1] + 1
+    different = np.bincount(np.unique(keys[ordinary]) >> 42, minlength=meters)
+    copies = np.rint(np.bincount(meter[ordinary], minlength=meters) / np.maximum(different, 1))
+    has_two_passes = size > np.maximum(copies[meter[at]], 1)
     value = rows["value"][at]
     row_by_row = (size > 2) & (value[first] == value[np.minimum(first + 1, len(at) - 1)])
-    is_second = np.where(row_by_row, turn >= size / 2, turn % 2 == 1)
+    is_second = has_two_passes & np.where(row_by_row, turn >= size / 2, turn % 2 == 1)
     shift_s = rows["repeat_s"][at].astype(np.int64)
     later = is_second & (shift_s > 0)
     stamp[at[later]] += shift_s[later]
 
     # Some meters end the first pass by the old clock, so that the time after the repeated hour comes twice.
     moved = keys[at] + shift_s * 1024
-    earlier = (shift_s < 0) & (size > 1) & ~is_second & ~np.isin(moved, moved[later])
+    earlier = (shift_s < 0) & has_two_passes & ~is_second & ~np.isin(moved, moved[later])
     stamp[at[earlier]] += shift_s[earlier]
     return stamp.astype(rows["stamp"].dtype)
