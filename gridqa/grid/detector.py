@@ -8,6 +8,7 @@ The autoencoder's residuals are looked at in several views, and a snapshot's sco
 - `flat`: values that repeat exactly, or are exactly zero, where they rarely do.
 """
 
+import functools
 from dataclasses import dataclass, field, fields
 from typing import Self
 
@@ -16,6 +17,7 @@ import numpy as np
 from gridqa.domain.arrays import Floats, Ints, Mask
 from gridqa.domain.models import TrainedModel
 from gridqa.grid import network
+from gridqa.grid.blame import blame_weights
 from gridqa.grid.gaussian import Gaussian
 from gridqa.grid.signals import Signals
 from gridqa.grid.snapshots import Scores, Snapshots
@@ -28,7 +30,8 @@ HOLD_GAIN = 1.3
 CONTEXT = HOLD_STEPS + FLAT_STEPS
 """How many earlier snapshots a score can depend on."""
 CHANGED_CONSTANT_SCORE = 50.0
-MAX_LENIENCY = 2.0
+MAX_LENIENCY = 4.0
+MIN_PEERS = 5
 
 
 @dataclass(frozen=True)
@@ -71,32 +74,43 @@ class Detector:
     signals: Signals
     weights: dict[str, Floats] = field(default_factory=dict)
     groups: dict[str, list[tuple[Ints, Gaussian]]] = field(default_factory=dict)
-    """For `grid` and `peers`: the sets of signals that are judged together."""
+    """The sets of signals that are judged together. `plain` is `peers` without the autoencoder, and only blames."""
     usual: dict[str, Floats] = field(default_factory=dict)
     """Per signal, from normal snapshots: `repeat_surprise`, `zero_surprise`, and each view's `_memory` and `_tail`."""
 
-    def expected(self, inputs: Inputs) -> tuple[Floats, Floats]:
+    def expected(self, scaled: Floats, calendar: Floats) -> tuple[Floats, Floats]:
+        """Each signal's mean and spread, from the signals that are not NaN."""
         if not self.weights:
-            return np.zeros_like(inputs.scaled), np.ones_like(inputs.scaled)
-        missing = np.isnan(inputs.scaled)
-        return network.rebuild(np, self.weights, np.nan_to_num(inputs.scaled), missing.astype(float), inputs.calendar)
+            return np.zeros_like(scaled), np.ones_like(scaled)
+        return network.rebuild(np, self.weights, np.nan_to_num(scaled), np.isnan(scaled).astype(float), calendar)
 
-    def residuals(self, inputs: Inputs) -> Floats:
-        mean, spread = self.expected(inputs)
-        return (inputs.scaled - mean) / spread
+    def residuals(self, scaled: Floats, calendar: Floats, *, rounds: int = 1) -> Floats:
+        """Values far out bend the estimates of the others. Each further round leaves them out of the input."""
+        shown = scaled
+        for _ in range(rounds):
+            mean, spread = self.expected(shown, calendar)
+            residuals = (scaled - mean) / spread
+            shown = np.where(np.abs(residuals) > 3, np.nan, scaled)
+        return residuals
 
     def z_scores(self, residuals: Floats) -> dict[str, Floats]:
-        views = {}
-        for view, groups in self.groups.items():
-            z = np.zeros_like(residuals)
-            for members, gaussian in groups:
-                z[:, members] = gaussian.z_scores(residuals[:, members])
-            # Weather unlike any in training raises most residuals a little, and an event raises a few a lot.
-            if len(self.signals) >= 20:
-                typical = np.minimum(np.abs(z), 3).sum(1) / np.maximum(np.isfinite(residuals).sum(1), 1)
-                z /= (typical / 0.8).clip(1, MAX_LENIENCY)[:, None]
-            views[view] = z
-        return views
+        leniency = self._leniency(residuals)
+        return {view: self._conditional(view, residuals) / leniency for view in ("grid", "peers")}
+
+    def _conditional(self, view: str, values: Floats) -> Floats:
+        z = np.zeros_like(values)
+        for members, gaussian in self.groups[view]:
+            z[:, members] = gaussian.z_scores(values[:, members])
+        return z
+
+    def _leniency(self, residuals: Floats) -> Floats:
+        """A season that training never saw raises a feature's residuals at most nodes; an event, at a few."""
+        leniency = np.ones_like(residuals)
+        for feature in np.flatnonzero(np.bincount(self.signals.feature) >= MIN_PEERS):
+            peers = self.signals.feature == feature
+            typical = np.median(np.nan_to_num(np.abs(residuals[:, peers])), axis=1, keepdims=True)
+            leniency[:, peers] = typical.clip(1, MAX_LENIENCY)
+        return leniency
 
     def deviations(self, inputs: Inputs, z_scores: dict[str, Floats]) -> dict[str, Floats]:
         """Every view, shaped (times, signals), before the signals' tails are evened out."""
@@ -117,13 +131,13 @@ class Detector:
         total, most = np.add.reduceat(surprise, starts, 1), np.maximum.reduceat(surprise, starts, 1)
         return np.sqrt(2 * surprise * (total / np.maximum(most, 1e-9))[:, node])
 
-    def judge(self, inputs: Inputs, threshold: float, *, with_past: bool = True) -> Scores:
-        views = self.deviations(inputs, self.z_scores(self.residuals(inputs)))
+    def judge(self, inputs: Inputs, threshold: float = np.inf, *, with_past: bool = True) -> Scores:
+        views = self.deviations(inputs, self.z_scores(self.residuals(inputs.scaled, inputs.calendar)))
         for view in views:
             views[view] /= self.usual[f"{view}_tail"]
         evidence = level = np.maximum(views["grid"], views["peers"])
         if with_past:
-            evidence = fresh = np.maximum.reduce(list(views.values()))
+            evidence = fresh = functools.reduce(np.maximum, views.values())
             # An event that has begun goes on for as long as its signal stays nearly as far out.
             for _ in range(HOLD_STEPS):
                 evidence = np.fmax(fresh, np.minimum(inputs.before(evidence), HOLD_GAIN * level))
@@ -133,15 +147,16 @@ class Detector:
         score = np.maximum(evidence.max(1), CHANGED_CONSTANT_SCORE * changed.any((1, 2)))
         # Rounding removes the last digits, which depend on how many snapshots are multiplied at once.
         score = np.where(inputs.coverage >= MIN_COVERAGE, score.round(4), np.nan)
-        is_anomaly = score > threshold
+        alarm = score > threshold
 
-        weight = (evidence[is_anomaly] ** 4 + views["peers"][is_anomaly] ** 4) / score[is_anomaly, None] ** 4
-        # A signal that froze or died is a cause, however much further its effects pushed other signals.
-        weight = np.where(views["flat"][is_anomaly] > 3.5, weight + 2, weight)
-        blame = 2.0 * changed[is_anomaly]
-        blame[:, self.signals.node, self.signals.feature] = weight
+        scaled = inputs.scaled[alarm]
+        witnesses = [self.residuals(scaled, inputs.calendar[alarm], rounds=4), self._conditional("plain", scaled)]
+        flat = (views["flat"][alarm] > 3.5) & with_past
+        weights = blame_weights(witnesses, evidence[alarm], flat, self.signals.feature, threshold)
+        blame = changed[alarm] * (1 + weights.max(1))[:, None, None]
+        blame[:, self.signals.node, self.signals.feature] = weights
         shares = blame / blame.sum((1, 2), keepdims=True)
-        return Scores(score, threshold, is_anomaly, inputs.coverage, inputs.unknown_values, shares)
+        return Scores(score, threshold, alarm, inputs.coverage, inputs.unknown_values, shares)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         arrays = {f"signals.{part.name}": getattr(self.signals, part.name) for part in fields(Signals)}
@@ -163,7 +178,7 @@ class Detector:
                 (members, Gaussian(arrays[f"{view}.mean.{number}"], arrays[f"{view}.precision.{number}"]))
                 for number, members in under(f"{view}.members.").items()
             ]
-            for view in ("grid", "peers")
+            for view in ("grid", "peers", "plain")
         }
         return cls(Signals(**under("signals.")), under("weights."), groups, under("usual."))
 
@@ -185,7 +200,7 @@ def expected_values(model: TrainedModel, snapshots: Snapshots) -> Floats:
     detector, inputs = _opened(model, snapshots)
     signals = detector.signals
     values = np.broadcast_to(signals.constant, inputs.values.shape).copy()
-    values[:, signals.node, signals.feature] = signals.unscaled(detector.expected(inputs)[0])
+    values[:, signals.node, signals.feature] = signals.unscaled(detector.expected(inputs.scaled, inputs.calendar)[0])
     return values
 
 

@@ -28,6 +28,8 @@ ASSUMED_NORMAL = 0.75
 TRAINING_SHARE = 0.75
 KEPT_SHARE = 0.8
 THRESHOLD_QUANTILE = 0.95
+MAX_WIDTH = {"dense": 700, "lstm": 30_000}
+MAX_INPUTS = 40_000_000
 
 
 class DenseAutoencoder(nn.Module):
@@ -154,6 +156,12 @@ def train(snapshots: Snapshots, options: GridOptions, seed: int = 0, progress: P
     where = measured & np.isfinite(seen)
     low, high = seen.min((0, 1), where=where, initial=np.inf), seen.max((0, 1), where=where, initial=-np.inf)
     types = sorted(set(snapshots.node_types.values()))
+    width = len(snapshots.nodes) * (len(snapshots.features) + len(types) + 2)
+    if width > MAX_WIDTH[options.paper_model] or width * len(snapshots) > MAX_INPUTS:
+        raise GridqaError(
+            f"With {width:,} inputs in each of {len(snapshots):,} snapshots, the paper's {options.paper_model} "
+            "autoencoder would not fit in memory. Use the default profile."
+        )
     arrays = {
         "measured": measured,
         "low": np.where(np.isfinite(low), low, 0),

@@ -11,9 +11,9 @@ from gridqa.domain.errors import GridqaError
 from gridqa.domain.models import TrainedModel
 from gridqa.domain.timeline import DAY_S
 from gridqa.grid import network
+from gridqa.grid.calibration import calibrate
 from gridqa.grid.detector import CONTEXT, FORMAT, MIN_COVERAGE, Detector, Inputs, held_out
 from gridqa.grid.fitting import Curves, best_device, fit, seeded
-from gridqa.grid.gaussian import Gaussian
 from gridqa.grid.options import GridOptions
 from gridqa.grid.progress import Progress, silent
 from gridqa.grid.signals import Signals
@@ -21,9 +21,10 @@ from gridqa.grid.snapshots import Snapshots
 from gridqa.grid.threshold import alarm_threshold, widened
 
 BATCH = 128
-MAX_GROUP = 256
 LONGEST_EVENT_S = 3 * DAY_S
 RECENT_S = 28 * DAY_S
+UNSEEN_SEASONS_MARGIN = 0.4
+"""Held-out days are of seasons that the model has seen. With less than a year of history, the next weeks are not."""
 
 
 @dataclass(frozen=True)
@@ -58,21 +59,28 @@ def train(
             # The newest weeks make up a fifth of the examples at least, so that a changed grid is learnt soon.
             repeats = np.where(recent, np.clip(round(0.25 / recent.mean()), 1, 8), 1)
             examples = np.arange(len(snapshots)).repeat(repeats * (normal & ~checking))
-            steps = int(np.clip(len(examples) // 4, 600, 3000) * (1 if final else 0.5))
+            # Phase 1 is short, so that it cannot learn the events by heart.
+            steps = min(max(len(examples) // 3, 1200), 3000) if final else min(max(len(examples) // 8, 300), 1200)
             with seeded(seed + phase):
                 detector.weights, learnt = _fit_network(
                     inputs, signals, examples, np.flatnonzero(normal & checking), steps, phase, progress
                 )
             curves |= learnt.named(phase)
             metrics[f"phase_{phase}_validation_loss"] = min(learnt.validation)
-        _fit_views(detector, inputs, normal & ~checking, normal, tail_share=0.002 if phase == 2 else 0.05)
-        score = detector.judge(inputs, np.inf, with_past=parts.past).score
         if not final:
-            events = score > alarm_threshold(score[usable], 0.001)
-            kept = usable & ~_passing(widened(events, 1), snapshots.time_s)
+            # A covariance would learn the events, and so hide them. They are among the snapshots rebuilt worst.
+            worst = np.nan_to_num(np.abs(detector.residuals(inputs.scaled, inputs.calendar))).max(1)
+            best = usable & (worst <= np.quantile(worst[usable], 0.8))
+            calibrate(detector, inputs, best, usable, has_events=True)
+            score = detector.judge(inputs, with_past=parts.past).score
+            kept = usable & ~_passing(widened(score > alarm_threshold(score[usable], 0.001), 1), snapshots.time_s)
             normal = kept if min(kept[checking].sum(), kept[~checking].sum()) >= 24 else usable
 
-    threshold = round(alarm_threshold(score[usable & checking], options.false_alarm_rate), 4)
+    calibrate(detector, inputs, normal & ~checking, normal, has_events=not parts.phase_2)
+    score = detector.judge(inputs, with_past=parts.past).score
+    unseen_seasons = max(1 - (snapshots.time_s[-1] - snapshots.time_s[0]) / (365 * DAY_S), 0)
+    margin = 1 + UNSEEN_SEASONS_MARGIN * unseen_seasons
+    threshold = round(float(margin * alarm_threshold(score[usable & checking], options.false_alarm_rate)), 4)
     metrics |= {
         "signals": len(signals),
         "snapshots": int(usable.sum()),
@@ -149,44 +157,3 @@ def _fit_network(
         progress=lambda message: progress(f"phase {phase}, {message}"),
     )
     return {name: weight.detach().cpu().numpy() for name, weight in weights.items()}, curves
-
-
-def _fit_views(detector: Detector, inputs: Inputs, learning: Mask, normal: Mask, tail_share: float) -> None:
-    """Fit the Gaussians on `learning`, then measure how each signal behaves in each view on all of `normal`."""
-    signals, residuals = detector.signals, detector.residuals(inputs)
-    tamed = residuals[learning].clip(-8, 8)
-    order = _related_order(signals, tamed)
-    sets = {"grid": [order], "peers": [order[signals.feature[order] == f] for f in np.unique(signals.feature)]}
-    for view, members in sets.items():
-        groups = [group for whole in members for group in np.array_split(whole, -(-len(whole) // MAX_GROUP))]
-        detector.groups[view] = [(group, Gaussian.fitted(tamed[:, group])) for group in groups]
-
-    z_scores = detector.z_scores(residuals)
-    present = np.isfinite(inputs.raw) & normal[:, None]
-    for view, z in z_scores.items():
-        now, before = z.clip(-4, 4) * present, np.nan_to_num(inputs.before(z.clip(-4, 4)))
-        memory = (now * before).sum(0) / np.maximum((now**2).sum(0), 1e-9)
-        detector.usual[f"{view}_memory"] = memory.clip(0, 0.98)
-    for name, flat in zip(("repeat", "zero"), inputs.flat(), strict=True):
-        detector.usual[f"{name}_surprise"] = np.log((present.sum(0) + 1) / ((flat & present).sum(0) + 1))
-
-    # Some signals stray far more often than a Gaussian would. Scaling by a high quantile gives all the same say.
-    tail_share = min(max(tail_share, 8 / normal.sum()), 0.05)
-    gaussian_tail = float(torch.special.ndtri(torch.tensor(1 - tail_share / 2)))
-    counted = present | ~present.any(0)
-    for view, size in detector.deviations(inputs, z_scores).items():
-        tail = np.nanquantile(np.where(counted, size, np.nan), 1 - tail_share, axis=0) / gaussian_tail
-        detector.usual[f"{view}_tail"] = np.maximum(tail, 1 if view == "flat" else 0.8)
-
-
-def _related_order(signals: Signals, residuals: Floats) -> Ints:
-    """The signals, node by node, with related nodes close together, so that cutting them into groups loses little."""
-    nodes, starts, node = np.unique(signals.node, return_index=True, return_inverse=True)
-    if len(signals) <= MAX_GROUP or len(nodes) < 3:
-        return np.arange(len(signals))
-    from scipy.cluster.hierarchy import leaves_list, linkage
-
-    traces = np.add.reduceat(np.nan_to_num(residuals[:: -(-len(residuals) // 500)]), starts, 1).T
-    traces /= np.linalg.norm(traces, axis=1, keepdims=True) + 1e-9
-    rank = np.argsort(leaves_list(linkage(traces, "ward")))
-    return np.argsort(rank[node], kind="stable")

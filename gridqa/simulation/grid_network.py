@@ -4,6 +4,7 @@ The values are from M. E. Baran and F. F. Wu, "Network reconfiguration in distri
 load balancing", IEEE Transactions on Power Delivery 4(2), 1989. Buses count from 0, which is the supply.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -74,6 +75,16 @@ def loop_buses(tie: int) -> list[int]:
     return sorted(path(TIES[tie][0]) ^ path(TIES[tie][1]))
 
 
+def _fed_buses(start: Sequence[int], end: Sequence[int]) -> list[int]:
+    """For each line of a radial grid, its end that is further from the supply."""
+    depth = {0: 0}
+    while len(depth) < BUSES:
+        for near, far in [*zip(start, end, strict=True), *zip(end, start, strict=True)]:
+            if near in depth:
+                depth.setdefault(far, depth[near] + 1)
+    return [max(ends, key=depth.__getitem__) for ends in zip(start, end, strict=True)]
+
+
 def _component(kind: str, name: str, shape: int | tuple[int, int], **columns: Any) -> np.ndarray:
     array = pgm.initialize_array(kind, name, shape)  # type: ignore[arg-type]
     for column, values in columns.items():
@@ -84,10 +95,7 @@ def _component(kind: str, name: str, shape: int | tuple[int, int], **columns: An
 def power_flow(
     net_mw: Floats, net_mvar: Floats, supply_pu: Floats, switching: Switching | None = None
 ) -> tuple[Floats, Floats]:
-    """Each bus's voltage in p.u., and the loss in MW on the line that feeds it. Arrays are (times, buses).
-
-    After a switching the opened line has no loss, and the tie's is added to that of its second bus.
-    """
+    """Each bus's voltage in p.u., and the loss in MW on the line that feeds it. Arrays are (times, buses)."""
     lines = [(row[0], bus, row[1], row[2]) for bus, row in enumerate(_BUSES, 1)]
     if switching:
         lines[switching[1] - 1] = TIES[switching[0]]
@@ -114,4 +122,4 @@ def power_flow(
     wanted: Any = {"node": ["u_pu"], "line": ["p_from", "p_to"]}
     solved: Any = pgm.PowerGridModel(network).calculate_power_flow(update_data=update, output_component_types=wanted)
     line_loss_mw = (solved["line"]["p_from"] + solved["line"]["p_to"]) / 1e6
-    return solved["node"]["u_pu"], line_loss_mw @ np.eye(BUSES)[list(end)]
+    return solved["node"]["u_pu"], line_loss_mw @ np.eye(BUSES)[_fed_buses(start, end)]
