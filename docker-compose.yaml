@@ -21,6 +21,7 @@ x-environment: &environment
   AIRFLOW__API_AUTH__JWT_SECRET: ${AIRFLOW_JWT_SECRET:?set it in .env}
   AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT: "60"
   AIRFLOW_VAR_GRIDQA_CLEAN_TASKS: ${CLEAN_TASKS:-4}
+  AIRFLOW__GRIDQA__START_HOUR: ${START_HOUR:-0}
   # The first is for the DAGs, the second for the `gridqa` command.
   AIRFLOW_CONN_GRIDQA_DEFAULT: &data postgresql://gridqa:${DATA_DB_PASSWORD:?set it in .env}@postgres/gridqa
   GRIDQA_DATABASE_URL: *data

@@ -14,7 +14,7 @@ from gridqa.orchestration.names import METERS_DAG
 
 # Airflow puts no login before a plugin's app. The report is for those who may see the daily DAG.
 app = FastAPI(openapi_url=None, dependencies=[Depends(requires_access_dag("GET", param_dag_id=METERS_DAG))])
-# The same server answers the running tasks, and Matplotlib is not safe across threads.
+# The same server answers the running tasks, which must not be starved by people reloading the page.
 _one_at_a_time = threading.Lock()
 
 
@@ -26,7 +26,9 @@ def report(
     meter: str | None = None,
     run: int | None = None,
 ) -> Response:
+    # Here, in a worker thread: loading the plotting library would stall the server's event loop.
     from gridqa.jobs.report import render_report
+    from gridqa.report.page import CONTENT_SECURITY_POLICY
 
     try:
         with _one_at_a_time:
@@ -35,4 +37,4 @@ def report(
             )
     except GridqaError as error:
         return PlainTextResponse(str(error), 400, {"X-Content-Type-Options": "nosniff"})
-    return HTMLResponse(page, headers={"Cache-Control": "no-store"})
+    return HTMLResponse(page, headers={"Cache-Control": "no-store", "Content-Security-Policy": CONTENT_SECURITY_POLICY})

@@ -1,4 +1,7 @@
-"""The parts that the DAG files are put together from."""
+"""The parts that the DAG files are put together from.
+
+What shapes a DAG comes from Airflow's configuration, as a Variable would cost a query at every parse.
+"""
 
 from collections.abc import Callable
 from datetime import timedelta
@@ -15,7 +18,7 @@ from airflow.sdk import (
     DeadlineReference,
     Param,
     SyncCallback,
-    Variable,
+    conf,
 )
 from airflow.sdk.exceptions import AirflowFailException, AirflowTaskTimeout
 from airflow.sdk.execution_time.xcom import XCom
@@ -75,7 +78,7 @@ def common(*, task_hours: int, deadline: timedelta) -> dict[str, Any]:
         "default_args": {
             "owner": "gridqa",
             "retries": 3,
-            "retry_delay": timedelta(seconds=int(Variable.get("gridqa_retry_seconds", default=120))),
+            "retry_delay": timedelta(seconds=conf.getint("gridqa", "retry_seconds", fallback=120)),
             "retry_exponential_backoff": 2.0,
             "execution_timeout": timedelta(hours=task_hours),
         },
@@ -84,15 +87,15 @@ def common(*, task_hours: int, deadline: timedelta) -> dict[str, Any]:
 
 def daily() -> dict[str, Any]:
     """Only this timetable gives scheduled and backfilled runs the same local day, whatever the zone."""
-    deadline = timedelta(hours=_start_hour(), minutes=float(Variable.get("gridqa_deadline_minutes", default=240)))
+    deadline = timedelta(hours=_start_hour(), minutes=conf.getfloat("gridqa", "deadline_minutes", fallback=240))
     schedule = CronPartitionTimetable("0 0 * * *", timezone=zone(), run_offset=-1, key_format="%Y-%m-%d")
     return common(task_hours=6, deadline=deadline) | {"schedule": schedule}
 
 
 def _start_hour() -> int:
-    hour = int(Variable.get("gridqa_start_hour", default=0))
+    hour: int = conf.getint("gridqa", "start_hour", fallback=0)
     if not 0 <= hour <= 23:
-        raise GridqaError(f"The Airflow Variable gridqa_start_hour is {hour}. Give an hour from 0 to 23.")
+        raise GridqaError(f"Airflow's option [gridqa] start_hour is {hour}. Give an hour from 0 to 23.")
     return hour
 
 

@@ -29,7 +29,7 @@ def local(new_database, tmp_path_factory):
     values = {"home": tmp_path_factory.mktemp("home"), "timezone": ZONE, "database_url": SecretStr(new_database())}
     with patch.dict(os.environ, {k: v for k, v in os.environ.items() if not k.startswith("GRIDQA_")}, clear=True):
         airflow = configure(checked_settings(values), 8080, new_database())
-    airflow.environment.update(AIRFLOW_VAR_GRIDQA_RETRY_SECONDS="0", GRIDQA_WORKERS="1")
+    airflow.environment.update(AIRFLOW__GRIDQA__RETRY_SECONDS="0", GRIDQA_WORKERS="1")
     migrate(airflow)
     return airflow
 
@@ -130,7 +130,7 @@ def test_the_run_at_berlin_midnight_covers_the_day_just_ended(ask, dag_id):
 
 @pytest.mark.parametrize("zone", [ZONE, "America/New_York"])
 def test_a_backfill_of_bare_dates_covers_those_local_days(ask, zone):
-    env = {"GRIDQA_TIMEZONE": zone, "AIRFLOW_VAR_GRIDQA_START_HOUR": "5"}
+    env = {"GRIDQA_TIMEZONE": zone, "AIRFLOW__GRIDQA__START_HOUR": "5"}
     days = ask("backfill_days", METERS, "2025-03-29T00:00Z", "2025-03-31T00:00Z", env=env)
     assert days == ["2025-03-29", "2025-03-30", "2025-03-31"]
 
@@ -200,7 +200,7 @@ def test_a_worker_with_no_database_does_not_make_one(ask, local):
 
 def test_the_grid_dag_simulates_only_when_asked_and_drift_starts_training(ask, install):
     installation = install()
-    assert ask("run", GRID, "2025-03-10", env=installation.env | {"AIRFLOW_VAR_GRIDQA_START_HOUR": "5"})["tasks"] == {
+    assert ask("run", GRID, "2025-03-10", env=installation.env | {"AIRFLOW__GRIDQA__START_HOUR": "5"})["tasks"] == {
         **dict.fromkeys(["wait", "start", "prepare", "score", "finish"], "success"),
         "retrain_on_drift": "skipped",
     }
