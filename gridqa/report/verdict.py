@@ -89,7 +89,13 @@ def _of_runs(content: Content) -> Iterator[Finding]:
     for other in content.runs:
         is_recent = content.made_at - other.started_at < timedelta(days=1)
         if is_recent and other.state in ("failed", "interrupted") and not (run and other.run_id == run.run_id):
-            yield Finding(Tone.LOOK, f"Run {other.run_id}, within the last day, {_ended(other)}.", "runs")
+            is_made_good = not content.waiting_days and any(
+                (later.kind, later.state) == (other.kind, "succeeded") and later.run_id > other.run_id
+                for later in content.runs
+            )
+            ended = "failed" if other.state == "failed" else "was interrupted"
+            text = f"Run {other.run_id} ({other.kind}) {ended} within the last day."
+            yield Finding(Tone.NOTE if is_made_good else Tone.LOOK, text, "runs")
             break
     held = {check.day for check in content.failed_checks if check.is_holding}
     if (waiting := [day for day in content.waiting_days if day not in held]) and not (run and run.state == "running"):
@@ -97,16 +103,15 @@ def _of_runs(content: Content) -> Iterator[Finding]:
         yield Finding(Tone.NOTE, f"New or changed data for {days} waits for `gridqa run`.")
 
 
-def _ended(run: Any) -> str:
-    return "failed" if run.state == "failed" else "was interrupted"
-
-
 def _of_checks(content: Content) -> Iterator[Finding]:
     if held := sorted({check.day for check in content.failed_checks if check.is_holding}):
         days = day_name(held[0]) + " is" if len(held) == 1 else f"{len(held):,} days from {day_name(held[0])} are"
         yield Finding(Tone.BAD, f"{days} held back by a critical check, and not published.", "checks")
-    since = content.meters.last_day if content.meters else None
-    warned = [x for x in content.failed_checks if not x.is_holding and (since is None or x.day >= since)]
+    warned = [check for check in content.failed_checks if check.severity == "warning"]
+    if content.meters:
+        newest = content.meters.days[-1]
+        # What a check found before the day was first published has been put right since.
+        warned = [check for check in warned if (check.day, check.run_id) >= (newest.day, newest.first_run_id)]
     for check in warned[:3]:
         text = f"The fleet's check `{check.check_name}` warned of {day_name(check.day)}: {check.detail}."
         yield Finding(Tone.LOOK, text, "checks")

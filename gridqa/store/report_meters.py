@@ -48,9 +48,10 @@ def newest_day(tx: Transaction, scope: Scope) -> Any:
 def daily_quality(tx: Transaction, scope: Scope) -> Rows:
     return scope.rows(
         tx,
-        f"""select day, {_EXPECTED} as expected, suspect, replaced, estimated, missing from (
+        f"""select day, {_EXPECTED} as expected, suspect, replaced, estimated, missing, first_run_id from (
             select day, sum(valid) as valid, sum(suspect) as suspect, sum(replaced) as replaced,
-                sum(estimated) as estimated, sum(missing) as missing, sum(verified) as verified, sum(edited) as edited
+                sum(estimated) as estimated, sum(missing) as missing, sum(verified) as verified, sum(edited) as edited,
+                min(run_id) as first_run_id
             from clean_days where {_DAYS} and {scope.series} group by day
         ) days order by day""",
     )

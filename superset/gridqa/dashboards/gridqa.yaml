@@ -94,8 +94,8 @@ position:
     meta: {chartId: 11, width: 6, height: 44, uuid: b44ddf6a-9cc6-5d59-8501-d9a09f9417d1}
 metadata:
   cross_filters_enabled: false
-  label_colors: {replaced: '#cc4f3a', suspect: '#e6ac2f', estimated: '#4fa3c7', missing: '#565f6b', raw: '#a3acb6', cleaned: '#1f5f8b',
-    hours: '#1f5f8b'}
+  label_colors: {replaced_share: '#cc4f3a', suspect_share: '#e6ac2f', estimated_share: '#4fa3c7', missing_share: '#565f6b',
+    raw: '#a3acb6', cleaned: '#1f5f8b', total_hours: '#1f5f8b'}
   native_filter_configuration:
   - id: NATIVE_FILTER-feeder
     name: Feeder

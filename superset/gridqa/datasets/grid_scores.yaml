@@ -1,11 +1,11 @@
 table_name: gridqa_grid_scores
 schema: gridqa
 sql: |
-  select grid_id, ts, score, threshold from gridqa.grid_scores
+  select grid_id, ts::timestamp, score, threshold from gridqa.grid_scores
   where day > (select newest_grid_day - 30 from gridqa.freshness)
 columns:
 - {column_name: grid_id, type: TEXT}
-- {column_name: ts, type: TIMESTAMP WITH TIME ZONE, is_dttm: true}
+- {column_name: ts, type: TIMESTAMP WITHOUT TIME ZONE, is_dttm: true}
 - {column_name: score, type: DOUBLE PRECISION}
 - {column_name: threshold, type: DOUBLE PRECISION}
 metrics:

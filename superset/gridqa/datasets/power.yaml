@@ -1,12 +1,12 @@
 table_name: gridqa_power
 schema: gridqa
 sql: |
-  select meter_id, ts, raw_value, value from gridqa.readings_clean
+  select meter_id, ts::timestamp, raw_value, value from gridqa.readings_clean
   where day > (select newest_day - 30 from gridqa.freshness)
       and channel = 'p_kw'
 columns:
 - {column_name: meter_id, type: TEXT}
-- {column_name: ts, type: TIMESTAMP WITH TIME ZONE, is_dttm: true}
+- {column_name: ts, type: TIMESTAMP WITHOUT TIME ZONE, is_dttm: true}
 - {column_name: raw_value, type: DOUBLE PRECISION}
 - {column_name: value, type: DOUBLE PRECISION}
 metrics:

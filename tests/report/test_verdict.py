@@ -1,0 +1,103 @@
+"""The report's first sentence, over the nights of one small fleet."""
+
+import re
+
+import pytest
+
+from gridqa.domain.errors import GridqaError
+from gridqa.jobs.recording import open_run
+from gridqa.jobs.report import render_report
+from gridqa.jobs.run import run
+from gridqa.report import page
+from gridqa.report.words import amount, percent
+from tests.support import as_owner, clone, day, day_numbers, homes, load
+
+ROWS = homes(25, 7)
+NUMBER = day_numbers(ROWS)
+NIGHT = ROWS[NUMBER == 6]
+
+
+@pytest.fixture(scope="module")
+def six_days(new_context):
+    context = new_context()
+    load(context, ROWS[NUMBER < 6])
+    run(context)
+    return context
+
+
+@pytest.fixture
+def context(six_days, monkeypatch):
+    for chart in ("quality_trend", "raw_and_cleaned", "heat_maps"):
+        monkeypatch.setattr(page.charts, chart, lambda *arguments: "")
+    return clone(six_days)
+
+
+def verdict(context, **asked):
+    section = re.search('<section id="verdict".*?</section>', render_report(context, **asked), re.S)[0]
+    return " ".join(re.sub("<.*?>", "", section).split())
+
+
+def test_a_good_night(context):
+    load(context, NIGHT)
+    assert "7 Mar 2024) waits" in verdict(context)
+    run(context)
+    assert verdict(context).startswith("Last night was all right. Run 2 published")
+    assert "On 7 Mar 2024" in verdict(context)
+    assert verdict(context, run_id=1).startswith("Run 1 was all right.")
+    assert "On 6 Mar 2024" in verdict(context, run_id=1)
+
+
+def test_a_held_day_is_not_all_right_until_it_is_published(context):
+    load(context, NIGHT[NIGHT.meter_id == "H01"])
+    with pytest.raises(GridqaError):
+        run(context)
+    assert verdict(context).startswith("Last night was not all right. Run 2 failed.")
+    assert "7 Mar 2024 is held back" in verdict(context)
+    assert verdict(context, run_id=1).startswith("Run 1 was all right.")
+
+    load(context, NIGHT)
+    run(context)
+    assert verdict(context).startswith("Last night was all right.")
+    assert "Run 2 (run) failed" in verdict(context)
+    assert verdict(context, run_id=2).startswith("Run 2 was not all right.")
+
+
+def test_silent_meters_need_a_look(context):
+    load(context, NIGHT[NIGHT.meter_id > "H05"])
+    run(context)
+    found = verdict(context)
+    assert found.startswith("Last night needs a look.")
+    for words in ("meters_reporting warned of 7 Mar 2024", "5 meters have an ongoing"):
+        assert words in found
+    assert 79 < float(re.search(r"([\d.]+)% of readings", found)[1]) <= 80
+    assert verdict(context, last_day=day(5)).startswith("6 Mar 2024 was all right.")
+
+
+def test_a_night_with_no_run_is_not_all_right(context):
+    as_owner(context.db.url, "update gridqa.run_log set finished_at = now() - interval '2 days'")
+    assert verdict(context).startswith("Last night was not all right. Nothing has run for 2 days.")
+
+
+def test_runs_that_find_nothing_new_need_a_look(context):
+    as_owner(context.db.url, "update gridqa.clean_days set published_at = now() - interval '2 days'")
+    run(context)
+    assert verdict(context).startswith("Last night needs a look. No day after 6 Mar 2024 is published.")
+
+
+def test_a_run_that_is_going_and_one_that_was_killed(context):
+    open_run(context, "run")
+    assert verdict(context).startswith("Run 2 is still going.")
+    as_owner(context.db.url, "update gridqa.run_log set attended = true")
+    assert verdict(context).startswith("Last night was not all right. Run 2 was interrupted.")
+
+
+def test_rounding_hides_nothing():
+    assert [percent(x) for x in (0, 1e-6, 0.5, 1 - 1e-6, 1)] == ["0%", "<0.1%", "50.0%", ">99.9%", "100%"]
+    assert [amount(x) for x in (0, 0.0123, 0.123, 12.34, 1234.5, 1e300)] == [
+        "0",
+        "0.012",
+        "0.123",
+        "12.3",
+        "1,234",
+        "1e+300",
+    ]
