@@ -12,6 +12,8 @@ from gridqa.domain.arrays import Floats, Ints, Mask
 from gridqa.voltage.model import FeederModel
 
 _BATCH_CELLS = 2_000_000
+_SLACK = 1e-12
+"""The stiffness of a column that says nothing, such as a power that never varied."""
 _VAGUE = 1e-6
 """The prior precision of a reading that is set aside: just enough to keep the problem solvable."""
 
@@ -54,7 +56,7 @@ def condition(model: FeederModel, pull: Floats, absent: Mask, aside: Mask | None
     unknown = absent if aside is None else absent | aside
     if not unknown.any():
         none = np.empty((count, 0))
-        stiffness = np.broadcast_to(gram.diagonal(), pull.shape)
+        stiffness = np.broadcast_to(np.maximum(gram.diagonal(), _SLACK), pull.shape)
         no_slots = np.empty((count, 0), int)
         coupling = np.empty((1, 0, len(gram)))
         return Conditioned(pull, stiffness, np.zeros(count), no_slots, none > 0, none, none, coupling, no_slots.sum(1))
@@ -77,7 +79,7 @@ def condition(model: FeederModel, pull: Floats, absent: Mask, aside: Mask | None
     covariance = (1 / normal if len(slots) == 1 else np.linalg.inv(normal)) * pairs
     gram_rows = gram[column]
     coupling = covariance @ gram_rows
-    stiffness = np.maximum(gram.diagonal() - np.einsum("psc,psc->pc", coupling, gram_rows), 1e-12)
+    stiffness = np.maximum(gram.diagonal() - np.einsum("psc,psc->pc", coupling, gram_rows), _SLACK)
 
     column = column[pattern]
     own_pull = pull[np.arange(count)[:, None], column]

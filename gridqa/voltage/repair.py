@@ -67,7 +67,9 @@ def repair_history(model: FeederModel, history: History, options: VoltageOptions
         misfit[stretch] = findings.misfit
         repairs[stretch], unresolved[stretch] = (undo & ~absent).sum(1), ((findings.error > 0) & ~undo).sum(1)
         accused = findings.odds > 1
-        striking = np.abs(claims.error) > np.maximum(STRIKING * np.sqrt(claims.variance), 2 * options.min_error_kw)
+        # A large load is off by some per cent anyway, as the grid is not quite linear.
+        material = 2 * options.min_error_kw + 0.15 * np.abs(centred[claims.interval, claims.column])
+        striking = np.abs(claims.error) > np.maximum(STRIKING * np.sqrt(claims.variance), material)
         high, low = striking & (claims.error > 0), striking & (claims.error < 0) & (accused | (claims.seat < 0))
         for row, which in enumerate([high & accused, low, low & accused, low & accused & ~confirmed]):
             accusations[row] += np.bincount(claims.column[which], minlength=columns)

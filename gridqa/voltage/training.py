@@ -108,8 +108,8 @@ def _calibrated(model: FeederModel, repair: Repair) -> FeederModel:
     active = model.layout.spans[Channel.P]
     feeder_wide = np.median(both_ways[active]) - _ALLOWANCE
     excess = np.maximum(np.maximum(both_ways - allowance, feeder_wide), 0)
-    mistimed = _mistimed(model, repair)
-    excess[active] = np.maximum(excess[active], _MISTIMED_RATE * (mistimed | (mistimed.mean() > 0.25)))
+    meter, mistimed = model.layout.meter, _mistimed(model, repair)
+    excess = np.maximum(excess, _MISTIMED_RATE * (np.isin(meter, meter[active][mistimed]) | (mistimed.mean() > 0.25)))
     return replace(
         model,
         spike_rate=np.where((excess == 0) & (model.layout.channel == 0), np.median(high[active]), 0),

@@ -64,6 +64,18 @@ def test_meters_may_lack_channels_join_and_leave(simulate, street_of):
     assert np.isnan(patchy.predict(patchy.later)[15:25]).all()
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_home_that_stood_empty_may_come_alive(simulate, street, street_of):
+    loads = {channel: simulate().raw[channel] for channel in (P, Q)}
+    empty = len(street.history.timeline)
+    for x in loads.values():
+        x[2, :empty] = 0
+        x[8, :empty] = np.random.default_rng(0).normal(0.05, 0.01, empty).round(3)
+    quiet = street_of(simulate(loads=loads))
+    said = quiet.hear(quiet.later, {P: np.where(quiet.later.raw[P] > 2, 0.3, 1e-4)}).testimony[P]
+    assert not (said.fault_probability > 0.99).any()
+
+
 def test_a_feeder_without_reactive_power(simulate, street_of):
     readings = simulate()
     active_only = street_of(replace(readings, raw={P: readings.raw[P], V: readings.raw[V]}))
