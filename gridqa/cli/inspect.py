@@ -121,7 +121,7 @@ def _series_report(key: str, series: "SeriesSurvey", *, has_unit: bool) -> Itera
         total = f", {series.total_per_hour:,.3f} {unit}h in all" if unit in ("kW", "kvar") else ""
         yield f"{series.lowest:,.3f} to {series.highest:,.3f} {unit}{total}"
     if series.gaps:
-        yield f"{series.gaps:,} gaps, the longest {timedelta(seconds=series.longest_gap_s)}"
+        yield f"{series.gaps:,} gap{'s' * (series.gaps > 1)}, the longest {timedelta(seconds=series.longest_gap_s)}"
     elif lengths:
         yield "no gaps"
 

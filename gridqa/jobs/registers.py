@@ -59,7 +59,7 @@ def reconcile_with_registers(tx: Transaction, readings: Readings, verdicts: dict
     if registers.has_reads(tx):
         for channel in verdicts.keys() & {Channel.P, Channel.EXPORT}:
             reads = registers.read_witnesses(tx, readings.meter_ids, channel, first_s, last_s)
-            reconcile(readings.timeline, readings.raw[channel], verdicts[channel], reads)
+            reconcile(readings.timeline, readings.raw[channel], readings.expected[channel], verdicts[channel], reads)
 
 
 def _store(tx: Transaction, batch_id: int, keys: Ints, channel: Channel, arrived: Reads) -> tuple[Reads, Mask]:

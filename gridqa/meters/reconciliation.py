@@ -14,7 +14,7 @@ _MOST_SCALING = 10
 _ALWAYS_POSSIBLE_KW = 5.0
 
 
-def reconcile(timeline: Timeline, raw: Floats, verdict: Verdict, reads: Reads) -> None:
+def reconcile(timeline: Timeline, raw: Floats, expected: Mask, verdict: Verdict, reads: Reads) -> None:
     """Scale estimates so that the intervals add up to the advance, or else flag the readings that do not.
 
     `reads.meter` is the row of `raw`. Two reads count if they lie on the intervals' boundaries and the time between
@@ -28,7 +28,7 @@ def reconcile(timeline: Timeline, raw: Floats, verdict: Verdict, reads: Reads) -
     firsts = np.cumsum(sizes) - sizes
     piece = np.repeat(np.arange(len(row)), sizes)
     at = row[piece], start[piece] + np.arange(len(piece)) - firsts[piece]
-    value, read, quality = verdict.value[at], raw[at], verdict.quality[at]
+    value, read, quality = np.where(expected[at], verdict.value[at], np.nan), raw[at], verdict.quality[at]
 
     def energy(power_kw: Floats | Mask) -> Floats:
         return np.add.reduceat(power_kw * timeline.hours, firsts)

@@ -9,10 +9,11 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
+from gridqa.domain.arrays import Mask
 from gridqa.domain.arrivals import Rejects
 from gridqa.domain.channels import INTERVAL_MINUTES
 from gridqa.domain.errors import GridqaError
-from gridqa.sources.arrow import from_numpy, from_texts
+from gridqa.sources.arrow import distinct, from_numpy, from_texts
 from gridqa.sources.inputs import Chunk, Input
 from gridqa.sources.mapping import Mapping
 
@@ -46,13 +47,20 @@ def one_interval_a_row(source: Input, mapping: Mapping) -> tuple[Input, Mapping]
             if len({column.type for column in values}) > 1 or pa.types.is_dictionary(values[0].type):
                 values = [column.cast(pa.string()) for column in values]
             cells = {name: chunk.cells[name].take(from_numpy(row)) for name in shared}
-            cells[_TIME] = pa.DictionaryArray.from_arrays(from_numpy(slot), times)
+            # An empty row must stay empty, or each of its intervals would be listed as rejected.
+            empty = np.logical_and.reduce([_is_blank(chunk.cells[name]) for name in shared])
+            cells[_TIME] = pa.DictionaryArray.from_arrays(from_numpy(slot, null=empty[row]), times)
             cells[_VALUE] = pa.concat_arrays(values).take(from_numpy(slot * len(chunk) + row))
             yield Chunk({name: cells[name] for name in wanted}, chunk.line[row])
 
     others = [column for column in source.columns if column not in start_of]
     update = {"time_column": _TIME, "value_column": _VALUE, "stamp": "start", "interval_minutes": minutes}
     return replace(source, columns=[*others, _TIME, _VALUE], chunks=chunks), mapping.model_copy(update=update)
+
+
+def _is_blank(column: pa.Array) -> Mask:
+    texts, position = distinct(column)
+    return np.array([not text for text in texts])[position]
 
 
 def interval_columns(columns: list[str], mapping: Mapping) -> tuple[dict[str, int], int] | None:

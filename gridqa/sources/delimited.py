@@ -56,7 +56,7 @@ def open_delimited(name: str, opener: TextOpener, head: list[str], mapping: Mapp
                     yield from fit_rows(_records(block, line, delimiter, len(header)), header, wanted)
                 line += count
 
-    return Input(name, column_names(header), chunks)
+    return Input(name, column_names(header), chunks, may_group_with_points=delimiter == ";")
 
 
 def read_head(name: str, opener: TextOpener, mapping: Mapping) -> list[str]:

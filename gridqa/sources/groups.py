@@ -127,8 +127,7 @@ class GroupReader:
             rows = self._without(rows, into_hour_s(rows["stamp"], self.zone) % (rows["minutes"] * 60) != 0, _OFF_GRID)
             if len(rows["row"]) and not self.mapping.interval_minutes:
                 rows = self._without(rows, _overlapping(rows), "the interval overlaps a longer one of the same meter")
-        is_energy = series.unit.is_energy if series.unit else rows.get("is_energy", False)
-        if np.any(is_energy):
+        if np.any(is_energy := _is_energy(series, rows)):
             rows["value"] = rows["value"].astype(np.float64) * np.where(is_energy, 60 // rows["minutes"], 1)
         return _common_lengths(rows, self.zone) if "part" in rows and is_given and len(rows["row"]) else rows
 
@@ -175,13 +174,16 @@ class GroupReader:
             rows = take(self._rows, at[start : start + REJECTS_PER_CHUNK])
             content = [f"ts={stamp}Z" for stamp in np.datetime_as_string(rows["stamp"].astype("M8[s]")).tolist()]
             for series in shown:
-                is_energy = series.unit.is_energy if series.unit else rows.get("is_energy", False)
-                names = np.where(is_energy and not series.is_register if series.unit else is_energy, "h", "")
-                for n, (value, suffix) in enumerate(np.broadcast(rows[series.key].astype(np.float64), names)):
-                    if value == value:
-                        content[n] += f", {series.key}{'' if series.is_register else suffix}={value}"
+                in_kwh = _is_energy(series, rows) & (not series.is_register)
+                for n, (value, is_energy) in enumerate(np.broadcast(rows[series.key].astype(np.float64), in_kwh)):
+                    if not np.isnan(value):
+                        content[n] += f", {series.key}{'h' if is_energy else ''}={value}"
             lines = rows["line"].tolist() if self.has_lines else [None] * len(content)
             yield Rejects(outcome, lines, self._meter_ids[rows["meter"]].tolist(), [cause] * len(content), content)
+
+
+def _is_energy(series: Series, rows: Rows) -> Mask | bool:
+    return series.unit.is_energy if series.unit else rows["is_energy"]
 
 
 def _agree(rows: Rows, others: Rows) -> Mask:
@@ -208,8 +210,9 @@ def _common_lengths(rows: Rows, zone: str) -> Rows:
     """Where the labels of one channel have different lengths in an hour, all are brought to one that suits them."""
     into_hour = into_hour_s(rows["stamp"], zone)
     hour = rows["stamp"] - into_hour
-    starts = run_starts(np.sort(key := rows["meter"].astype(np.int64) << 32 | hour))
+    key = rows["meter"].astype(np.int64) << 32 | hour
     order = np.argsort(key, kind="stable")
+    starts = run_starts(key[order])
     rows, into_hour, hour = take(rows, order), into_hour[order], hour[order]
     sizes = np.diff(starts, append=len(order))
     several = np.minimum.reduceat(rows["part"], starts) != np.maximum.reduceat(rows["part"], starts)

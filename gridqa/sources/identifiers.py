@@ -1,6 +1,7 @@
 """Identifiers: always text, and numbered in the order in which they first appear."""
 
 import re
+import unicodedata
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +22,7 @@ _CAUSES = {
     _GARBLED: "holds bytes that are not text in this encoding; set encoding in the mapping",
     _ROUNDED: "is a long number that has lost its last digits; export it as text",
 }
-_SUSPICIOUS = re.compile("[\0\ufffd\u00a0=+]")
+_SUSPICIOUS = re.compile(r"[^ -~]|[=+]")
 _ROUNDED_NUMBER = re.compile(r"\d[.,]\d+[eE]\+\d\d")
 
 
@@ -80,7 +81,7 @@ class Identifiers:
         return np.fromiter(map(codes.__getitem__, texts), np.int32, len(texts))
 
     def _number_with_care(self, text: str) -> int:
-        text = text.replace("\u00a0", " ")
+        text = unicodedata.normalize("NFC", text).replace("\u00a0", " ")  # What looks the same is one identifier.
         if text.startswith('="') and text.endswith('"'):  # How exports keep spreadsheets from rounding long numbers.
             text = text[2:-1].strip()
         if not text:

@@ -52,6 +52,8 @@ class Input:
     """The mapping of a format that fixes its own columns. It stands in for the user's."""
     has_lines: bool = True
     """False for a table, where `Chunk.line` only ranks the rows."""
+    may_group_with_points: bool = False
+    """True for semicolons between cells, which go with locales that write a thousand as 1.000."""
     is_increment: bool = False
     """True for what is new in a table, which may well be one bad row and nothing else."""
 

@@ -1,7 +1,6 @@
 """A mapping held against an input's columns: what is read from where, and in which unit."""
 
 from dataclasses import dataclass, replace
-from glob import escape
 
 from gridqa.domain.channels import Channel
 from gridqa.domain.errors import GridqaError
@@ -88,9 +87,7 @@ def _label_signs(quantities: dict[str, Quantity], *, has_labels: bool) -> dict[s
         return {next(iter(quantities), Channel.P.value): {"*": 1}}
     named = any(quantity.name for quantity in quantities.values())
     return {
-        key: {escape(label).replace("[*]", "*"): sign for label, sign in _signed(key, quantities).items()}
-        for key in CHANNEL_OF_KEY
-        if key in quantities or not (named or key in REGISTERS)
+        key: _signed(key, quantities) for key in CHANNEL_OF_KEY if key in quantities or not (named or key in REGISTERS)
     }
 
 

@@ -30,8 +30,8 @@ def clock(name: str) -> tzinfo:
 class _Scaled(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
-    unit: str | None = Field(None, description=f"One of {UNIT_NAMES}.")
-    multiplier: float | None = Field(None, allow_inf_nan=False, description="Multiplies every value.")
+    unit: str | None = Field(default=None, description=f"One of {UNIT_NAMES}.")
+    multiplier: float | None = Field(default=None, allow_inf_nan=False, description="Multiplies every value.")
 
     @field_validator("unit")
     @classmethod
@@ -51,8 +51,8 @@ class _Scaled(BaseModel):
 class Quantity(_Scaled):
     """Where one channel or register comes from. A bare name, or a list of names, stands for `name`."""
 
-    name: Names = Field((), description="The columns, or the labels in `channel_column`, that add up to it.")
-    minus: Names = Field((), description="Columns or labels that are subtracted.")
+    name: Names = Field(default=(), description="The columns, or the labels in `channel_column`, that add up to it.")
+    minus: Names = Field(default=(), description="Columns or labels that are subtracted.")
 
     @model_validator(mode="before")
     @classmethod
@@ -63,46 +63,66 @@ class Quantity(_Scaled):
 class Mapping(_Scaled):
     """Every key is optional: the empty mapping reads gridqa's own columns."""
 
-    meter_column: str | None = Field(None, description="The column of meter identifiers. Default: meter_id.")
-    meter_id: str | None = Field(None, description="The meter's identifier, for an input that has none.")
+    meter_column: str | None = Field(default=None, description="The column of meter identifiers. Default: meter_id.")
+    meter_id: str | None = Field(default=None, description="The meter's identifier, for an input that has none.")
 
-    time_column: str | None = Field(None, description="The stamps, or the time beside `date_column`. Default: ts.")
-    date_column: str | None = Field(None, description="The dates. Without `time_column`, each row holds a day.")
-    end_time_column: str | None = Field(None, description="Where each interval ends, if the input gives both ends.")
-    end_date_column: str | None = Field(None, description="The date beside `end_time_column`.")
-    stamp: Literal["start", "end"] = Field("start", description="Which end of its interval a stamp marks.")
-    timezone: str | None = Field(None, description="The zone, or fixed offset, of stamps that carry no offset.")
-    date_order: DateOrder | None = Field(None, description="For dates such as 01/02/2025 that could be read two ways.")
-    interval_minutes: int | None = Field(None, description="The length of every interval. Default: from the stamps.")
-    minutes_column: str | None = Field(None, description="A column that gives each interval's length in minutes.")
-    tolerance_seconds: int = Field(30, ge=0, lt=150, description="How far a stamp may lie off its grid.")
+    time_column: str | None = Field(
+        default=None, description="The stamps, or the time beside `date_column`. Default: ts."
+    )
+    date_column: str | None = Field(default=None, description="The dates. Without `time_column`, each row holds a day.")
+    end_time_column: str | None = Field(
+        default=None, description="Where each interval ends, if the input gives both ends."
+    )
+    end_date_column: str | None = Field(default=None, description="The date beside `end_time_column`.")
+    stamp: Literal["start", "end"] = Field(default="start", description="Which end of its interval a stamp marks.")
+    timezone: str | None = Field(default=None, description="The zone, or fixed offset, of stamps that carry no offset.")
+    date_order: DateOrder | None = Field(
+        default=None, description="For dates such as 01/02/2025 that could be read two ways."
+    )
+    interval_minutes: int | None = Field(
+        default=None, description="The length of every interval. Default: from the stamps."
+    )
+    minutes_column: str | None = Field(
+        default=None, description="A column that gives each interval's length in minutes."
+    )
+    tolerance_seconds: int = Field(default=30, ge=0, lt=150, description="How far a stamp may lie off its grid.")
 
-    p_kw: Quantity | None = Field(None, description="Active import, or net, per interval.")
-    export_kw: Quantity | None = Field(None, description="Active export per interval.")
-    q_kvar: Quantity | None = Field(None, description="Reactive power or energy per interval.")
-    v_volt: Quantity | None = Field(None, description="Voltage.")
-    import_register: Quantity | None = Field(None, description="A cumulative register of imported energy.")
-    export_register: Quantity | None = Field(None, description="A cumulative register of exported energy.")
-    serial_column: str | None = Field(None, description="The device's serial number; a new one restarts a register.")
-    channel_column: str | None = Field(None, description="A column whose label says what each row measures.")
-    value_column: str | None = Field(None, description="The values beside `channel_column`. Default: value.")
-    ignore_labels: Names = Field((), description="Labels in `channel_column` whose rows are skipped, not rejected.")
-    unit_column: str | None = Field(None, description="A column that gives each row's unit.")
-    multiplier_column: str | None = Field(None, description="A column that multiplies each row's power or energy.")
+    p_kw: Quantity | None = Field(default=None, description="Active import, or net, per interval.")
+    export_kw: Quantity | None = Field(default=None, description="Active export per interval.")
+    q_kvar: Quantity | None = Field(default=None, description="Reactive power or energy per interval.")
+    v_volt: Quantity | None = Field(default=None, description="Voltage.")
+    import_register: Quantity | None = Field(default=None, description="A cumulative register of imported energy.")
+    export_register: Quantity | None = Field(default=None, description="A cumulative register of exported energy.")
+    serial_column: str | None = Field(
+        default=None, description="The device's serial number; a new one restarts a register."
+    )
+    channel_column: str | None = Field(default=None, description="A column whose label says what each row measures.")
+    value_column: str | None = Field(default=None, description="The values beside `channel_column`. Default: value.")
+    ignore_labels: Names = Field(
+        default=(), description="Labels in `channel_column` whose rows are skipped, not rejected."
+    )
+    unit_column: str | None = Field(default=None, description="A column that gives each row's unit.")
+    multiplier_column: str | None = Field(
+        default=None, description="A column that multiplies each row's power or energy."
+    )
 
-    quality_column: str | None = Field(None, description="The source's own quality flags.")
-    estimated_flags: Names = Field((), description="Flags that mark the source's own estimates.")
-    missing_flags: Names = Field((), description="Flags under which the value is a placeholder, not a reading.")
-    zero_flags: Names = Field((), description="Flags under which a blank value means zero.")
+    quality_column: str | None = Field(default=None, description="The source's own quality flags.")
+    estimated_flags: Names = Field(default=(), description="Flags that mark the source's own estimates.")
+    missing_flags: Names = Field(default=(), description="Flags under which the value is a placeholder, not a reading.")
+    zero_flags: Names = Field(default=(), description="Flags under which a blank value means zero.")
 
-    columns: dict[str, str] = Field({}, description="For meters and snapshots: gridqa's column name = yours.")
-    grid_id: str | None = Field(None, description="The grid's identifier, for snapshots that have none.")
+    columns: dict[str, str] = Field(default={}, description="For meters and snapshots: gridqa's column name = yours.")
+    grid_id: str | None = Field(default=None, description="The grid's identifier, for snapshots that have none.")
 
-    delimiter: str | None = Field(None, min_length=1, max_length=1, description="Default: found from the header.")
-    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark. Default: found from the values.")
-    encoding: str = Field("utf-8-sig", description="Of a text file, such as cp1252 or utf-16.")
-    header_line: int | None = Field(None, ge=1, description="The line that names the columns. Default: found.")
-    sheet: str | None = Field(None, description="The sheet of a workbook, if more than one holds data.")
+    delimiter: str | None = Field(
+        default=None, min_length=1, max_length=1, description="Default: found from the header."
+    )
+    decimal: Literal[".", ","] | None = Field(
+        default=None, description="The decimal mark. Default: found from the values."
+    )
+    encoding: str = Field(default="utf-8-sig", description="Of a text file, such as cp1252 or utf-16.")
+    header_line: int | None = Field(default=None, ge=1, description="The line that names the columns. Default: found.")
+    sheet: str | None = Field(default=None, description="The sheet of a workbook, if more than one holds data.")
 
     @field_validator("timezone")
     @classmethod
@@ -145,8 +165,14 @@ class Mapping(_Scaled):
 class Source(Mapping):
     """A `[sources.NAME]` table of gridqa.toml: a mapping, and the table that it reads, if any."""
 
-    kind: Kind = Field("readings", description="What the source holds.")
-    table: str | None = Field(None, description="The Postgres table or view to pull, as `name` or `schema.name`.")
-    url: SecretStr | None = Field(None, description="The table's database. Default: gridqa's own.")
-    connection_id: str | None = Field(None, description="The Airflow connection that the DAGs use in place of `url`.")
-    changed_column: str | None = Field(None, description="A time or number that rises whenever a row is written.")
+    kind: Kind = Field(default="readings", description="What the source holds.")
+    table: str | None = Field(
+        default=None, description="The Postgres table or view to pull, as `name` or `schema.name`."
+    )
+    url: SecretStr | None = Field(default=None, description="The table's database. Default: gridqa's own.")
+    connection_id: str | None = Field(
+        default=None, description="The Airflow connection that the DAGs use in place of `url`."
+    )
+    changed_column: str | None = Field(
+        default=None, description="A time or number that rises whenever a row is written."
+    )

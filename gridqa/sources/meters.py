@@ -1,7 +1,7 @@
 """What is known about each meter."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,7 @@ from gridqa.sources.identifiers import read_texts, repeated
 from gridqa.sources.inputs import Chunk, Faults, Input, refusing_the_unreadable
 from gridqa.sources.mapping import Mapping
 from gridqa.sources.numbers import NumberReader
-from gridqa.sources.stamps import EARLIEST_S, StampReader, Stamps
+from gridqa.sources.stamps import EARLIEST_S, StampReader, Stamps, any_of
 
 TEXTS = ("feeder_id", "phase")
 NUMBERS = ("nominal_volt", "max_kw")
@@ -63,7 +63,11 @@ def _read(source: Input, mapping: Mapping, zone: str) -> Iterator[pa.Table | Rej
             table[name] = from_numpy(seconds * 10**6, pa.timestamp("us", "UTC"), null=null)
         if not faults.dropped.all():
             yield pa.Table.from_arrays([*table.values()], [*table]).take(from_numpy(np.flatnonzero(~faults.dropped)))
-        yield from faults.rejects(lambda row, ids=table["meter_id"]: ids[row].as_py())  # type: ignore[misc]
+        yield from faults.rejects(partial(_text_at, table["meter_id"]))
+
+
+def _text_at(column: pa.Array, row: int) -> str | None:
+    return column[row].as_py()
 
 
 def _find_columns(source: Input, mapping: Mapping) -> dict[str, str]:
@@ -82,13 +86,11 @@ def _find_columns(source: Input, mapping: Mapping) -> dict[str, str]:
 
 def _bound(stamps: Stamps, name: str, mapping: Mapping, zone: str, faults: Faults) -> tuple[Ints, Mask]:
     """Unix times, and where there is none. A date is the whole local day."""
-    none = np.zeros(len(stamps.seconds), np.bool_)
-    stamps = replace(stamps, **{key: none for key, mask in vars(stamps).items() if mask is None})
-    assert stamps.is_local is not None and stamps.is_date is not None
-    assert stamps.blank is not None and stamps.bad is not None
-    faults.drop(stamps.bad & ~stamps.blank, f"{name} is not a date")
-    null = stamps.bad | (stamps.seconds < EARLIEST_S if name == "active_from" else stamps.seconds >= _OPEN_ENDED_S)
-    is_date, is_local = stamps.is_date, stamps.is_local & ~null
+    masks = (stamps.is_local, stamps.is_date, stamps.blank, stamps.bad)
+    is_local, is_date, blank, bad = (any_of(mask, rows=len(stamps.seconds)) for mask in masks)
+    faults.drop(bad & ~blank, f"{name} is not a date")
+    null = bad | (stamps.seconds < EARLIEST_S if name == "active_from" else stamps.seconds >= _OPEN_ENDED_S)
+    is_local &= ~null
     if mapping.timezone is None:
         is_date = is_local & (stamps.seconds % DAY_S == 0)  # Dates that a data frame stored as times.
         faults.drop(is_local & ~is_date, f"{name} has no UTC offset; set timezone in the mapping")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from itertools import dropwhile
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,6 @@ from gridqa.sources.arrow import from_numpy, from_texts
 from gridqa.sources.delimited import DELIMITERS, TextOpener, read_lines, split_line
 from gridqa.sources.inputs import Chunk, Input, unreadable_lines
 from gridqa.sources.mapping import Mapping
-from gridqa.sources.units import find_unit
 
 _MAPPING = {
     "channel_column": "suffix",
@@ -77,8 +77,8 @@ def _days(lines: Iterator[str], delimiter: str) -> Iterator[tuple[list[str], lis
     """Each 300 record with the 400 records after it, and the 200 record in force. Anything else comes alone."""
     details: list[str] = []
     day: list[Record] = []
-    for line, text in enumerate(lines, 1):
-        cells = [cell.strip() for cell in split_line(text, delimiter)]
+    records = ((line, _cells(text, delimiter)) for line, text in enumerate(lines, 1))
+    for line, cells in dropwhile(lambda record: record[1][:1] not in (["100"], ["200"], ["300"]), records):
         if not any(cells) or cells[0] == "500":
             continue
         if cells[0] == "400" and day:
@@ -94,6 +94,12 @@ def _days(lines: Iterator[str], delimiter: str) -> Iterator[tuple[list[str], lis
         yield details, day
 
 
+def _cells(text: str, delimiter: str) -> list[str]:
+    cells = [cell.strip() for cell in split_line(text, delimiter)]
+    # A spreadsheet that saves with semicolons writes decimal commas too.
+    return [cell.replace(",", ".") for cell in cells] if delimiter == ";" and cells[:1] == ["300"] else cells
+
+
 def _readings(details: list[str], records: list[list[str]]) -> list[Any]:
     from nemreader.nem_reader import parse_nem12_rows
 
@@ -102,8 +108,6 @@ def _readings(details: list[str], records: list[list[str]]) -> list[Any]:
         raise ValueError("the line is not a NEM12 record")
     if len(details) < 9 or details[8] not in map(str, INTERVAL_MINUTES):
         raise ValueError("no 200 record with an interval length of 5, 10, 15, 30 or 60 minutes comes before it")
-    if find_unit(details[7]) is None:
-        raise ValueError(f"the unit {details[7][:20]!r} of suffix {details[4][:20]} is not one that gridqa reads")
     count = 1440 // int(details[8])
     if len(day) < count + 3 or not day[count + 2][:1].isalpha():
         raise ValueError(f"the 300 record does not have {count} values and then a quality flag")

@@ -44,7 +44,7 @@ class NumberReader:
     def read(self, chunk: Chunk) -> dict[str, tuple[Floats, Mask | None]]:
         """Per column: the values, NaN where there is none, and which cells hold something else than a number."""
         quick = {name: self._quickly(chunk.cells[name]) for name in self._columns}
-        if self._mark is None and any(values is None for values in quick.values()):
+        if self._mark is None and (self._source.may_group_with_points or any(x is None for x in quick.values())):
             self._mark = self._find_mark(chunk)
             if self._mark == ",":
                 return self.read(chunk)
@@ -76,17 +76,17 @@ class NumberReader:
         return np.where(to_mask(column.is_null()), np.nan, values) if column.null_count else values
 
     def _find_mark(self, chunk: Chunk) -> str | None:
-        """The mark under which more cells are numbers; None while no cell has a comma."""
+        """The mark under which more cells are numbers; None while nothing hangs on it."""
         lead, doubtful = self._weigh([chunk])
         if not lead and doubtful:
             lead, _ = self._weigh(item for item in self._source.chunks(self._columns) if isinstance(item, Chunk))
             if not lead:
-                problem = f"the comma in {doubtful!r} may mark decimals or thousands"
+                problem = f"the mark in {doubtful!r} may be for decimals or for thousands"
                 raise UnansweredError(self._source.name, problem, "decimal", ",.")
         return "." if lead > 0 else "," if lead < 0 else None
 
     def _weigh(self, chunks: Iterable[Chunk]) -> tuple[int, str | None]:
-        """How many more values need a point than a comma, and a value with a comma that allows both."""
+        """How many more values need a point than a comma, and a value that could be meant either way."""
         lead, doubtful = 0, None
         for chunk in chunks:
             for column in filter(is_text, (chunk.cells[name] for name in self._columns)):
@@ -94,7 +94,7 @@ class NumberReader:
                 for text, count in zip(texts, np.bincount(position).tolist(), strict=True):
                     point, comma = (parse_number(text, mark) is not None for mark in ".,")
                     lead += count * (point - comma)
-                    if point and comma and "," in text:
+                    if point and comma and ("," in text or ("." in text and self._source.may_group_with_points)):
                         doubtful = doubtful or text
             if lead:
                 break

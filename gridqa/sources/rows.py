@@ -1,9 +1,8 @@
 """The first step in reading readings: each chunk's cells become numbers, with no regard to other rows."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
-from fnmatch import fnmatchcase
-from glob import escape
 
 import numpy as np
 
@@ -159,7 +158,7 @@ class RowReader:
         name = self._layout.columns.get("channel_column")
         labels, position = distinct(chunk.cells[name] if name else repeated("", len(chunk)))
         signs = np.array([[_sign(label, series.signs) for label in labels] for series in self._layout.series], np.int8)
-        known = signs.any(axis=0)
+        known = np.count_nonzero(signs, axis=0) > 0
         faults.skip((_matches(labels, self._mapping.ignore_labels) & ~known)[position])
         faults.drop(
             ~known[position], f"{name} is not a label that the mapping gives a channel or lists in ignore_labels"
@@ -227,12 +226,16 @@ def _total(terms: list[tuple[Floats, int]]) -> Floats:
 
 
 def _sign(label: str, signs: dict[str, int]) -> int:
-    return next((sign for pattern, sign in signs.items() if fnmatchcase(label.casefold(), pattern.casefold())), 0)
+    return next((sign for pattern, sign in signs.items() if _fits(label, pattern)), 0)
 
 
 def _matches(texts: list[str], patterns: tuple[str, ...]) -> Mask:
-    signs = {escape(pattern).replace("[*]", "*"): 1 for pattern in patterns}
-    return np.array([bool(_sign(text, signs)) for text in texts], np.bool_)
+    return np.array([any(_fits(text, pattern) for pattern in patterns) for text in texts], np.bool_)
+
+
+def _fits(text: str, pattern: str) -> bool:
+    """Letter case is ignored, and `*` stands for any text."""
+    return bool(re.fullmatch(".*".join(map(re.escape, pattern.strip().split("*"))), text, re.IGNORECASE))
 
 
 def _minutes(text: str) -> int:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gridqa.domain.arrays import Ints
 from gridqa.domain.arrivals import Rejects
@@ -22,7 +23,7 @@ _KEYS = ("grid_id", "node_id", "node_type", "ts")
 def read_snapshots(source: Input, mapping: Mapping, zone: str) -> Iterator[pa.Table | Rejects]:
     """Tables of `grid_id`, `ts`, `node_id`, `node_type` if given, and the features, in the input's order.
 
-    Features are named in lower case with underscores. Stamps without an offset need the mapping's zone, not `zone`.
+    Node types and the names of features are put in lower case. Stamps without an offset need the mapping's zone.
     """
     return refusing_the_unreadable(source, _read(source, mapping))
 
@@ -43,11 +44,13 @@ def _read(source: Input, mapping: Mapping) -> Iterator[pa.Table | Rejects]:
         cells = {name: chunk.cells[column] for name, column in keys.items()}
         if mapping.grid_id is not None:
             cells["grid_id"] = repeated(mapping.grid_id, len(chunk))
-        table = {
+        table: dict[str, pa.Array] = {
             name: read_texts(cells[name], name, faults, required=name != "node_type")
             for name in ("grid_id", "node_id", "node_type")
             if name in cells
         }
+        if "node_type" in table:
+            table["node_type"] = pc.utf8_lower(table["node_type"])
         written = stamps.read(cells["date"], cells["ts"]) if "date" in cells else stamps.read(cells["ts"])
         seconds, local = stamps.instants(written, keys["ts"], faults)
         if local:

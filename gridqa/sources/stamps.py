@@ -53,9 +53,9 @@ class StampReader:
         texts, position = distinct(time_of_day)
         times = _from_parsed([parse_time_of_day(text) for text in texts], texts, position)
         rows = len(position)
-        not_a_date = ~_or(stamps.is_local, rows=rows) | (stamps.seconds % DAY_S != 0)
+        not_a_date = ~any_of(stamps.is_local, rows=rows) | (stamps.seconds % DAY_S != 0)
         return Stamps(
-            stamps.seconds + times.seconds, times.is_local, bad=_or(stamps.bad, times.bad, not_a_date, rows=rows)
+            stamps.seconds + times.seconds, times.is_local, bad=any_of(stamps.bad, times.bad, not_a_date, rows=rows)
         )
 
     def instants(self, stamps: Stamps, name: str, faults: Faults) -> tuple[Ints, Localised | None]:
@@ -66,7 +66,6 @@ class StampReader:
             if self._zone is None:
                 faults.drop(stamps.is_local, f"{name} has no UTC offset; set timezone in the mapping")
             else:
-                # Rows that are not local take a time that is far from any clock change.
                 usable = stamps.is_local & (seconds > EARLIEST_S - DAY_S) & (seconds < _latest_s() + DAY_S)
                 local = localise(np.where(usable, seconds, seconds[usable.argmax()]), self._zone)
                 local = replace(local, **{k: v * usable for k, v in vars(local).items() if k != "unix_s"})
@@ -84,7 +83,8 @@ class StampReader:
             return _from_typed(column)
         values, position = distinct_values(column)
         if iso := _from_iso(values):
-            return Stamps(**{key: None if x is None else x[position] for key, x in vars(iso).items()})
+            blank = None if iso.blank is None else iso.blank[position]
+            return Stamps(iso.seconds[position], blank=blank, bad=blank)
         texts = [text.strip() for text in as_text(values)]
         if len(self._parsed) > _CACHED_TEXTS:
             self._parsed.clear()
@@ -120,7 +120,7 @@ def _latest_s() -> int:
     return int(time.time()) + FUTURE_DAYS * DAY_S
 
 
-def _or(*masks: Mask | None, rows: int) -> Mask:
+def any_of(*masks: Mask | None, rows: int) -> Mask:
     return np.logical_or.reduce([np.zeros(rows, np.bool_), *(mask for mask in masks if mask is not None)])
 
 

@@ -12,6 +12,7 @@ from gridqa.meters.reconciliation import reconcile
 from gridqa.meters.registers import ReadFlag, Reads, advances, implied_intervals, judge_reads
 
 TIMELINE = Timeline(date(2024, 1, 1), date(2024, 1, 3), 60)
+EXPECTED = np.ones((1, 72), bool)
 
 
 def reads_of(totals, hours=None, multiplier=1.0, serial=None, meter=None):
@@ -92,7 +93,7 @@ def test_estimates_are_scaled_to_the_advance():
     raw[0, 30:34] = np.nan
     verdict = verdict_on(raw)
     verdict.value[0, 30] = 3
-    reconcile(TIMELINE, raw, verdict, reads_of([0.1, 24.1, 56.1, 80.1], [0, 24, 48, 72]))
+    reconcile(TIMELINE, raw, EXPECTED, verdict, reads_of([0.1, 24.1, 56.1, 80.1], [0, 24, 48, 72]))
     assert verdict.value[0, 29:35].tolist() == [1, 6, 2, 2, 2, 1]
     assert np.flatnonzero(verdict.method == Method.REGISTER_SCALED).tolist() == [30, 31, 32, 33]
     assert not len(verdict.flags.row)
@@ -101,7 +102,7 @@ def test_estimates_are_scaled_to_the_advance():
 def test_readings_that_disagree_are_flagged_and_kept():
     raw = np.ones((1, 72))
     verdict = verdict_on(raw)
-    reconcile(TIMELINE, raw, verdict, reads_of([0.1, 24.2, 54.3, 78.4], [0, 24, 48, 72]))
+    reconcile(TIMELINE, raw, EXPECTED, verdict, reads_of([0.1, 24.2, 54.3, 78.4], [0, 24, 48, 72]))
     assert np.array_equal(verdict.value, raw)
     assert np.flatnonzero(verdict.quality == Quality.SUSPECT).tolist() == verdict.flags.interval.tolist()
     assert verdict.flags.interval.tolist() == [*range(24, 48)]
@@ -112,7 +113,7 @@ def test_a_peak_that_the_register_confirms_is_put_back():
     raw = np.ones((1, 72))
     raw[0, [5, 30]] = 9
     verdict = verdict_on(raw, replaced=[5, 30])
-    reconcile(TIMELINE, raw, verdict, reads_of([0.5, 32.5, 56.5], [0, 24, 48]))
+    reconcile(TIMELINE, raw, EXPECTED, verdict, reads_of([0.5, 32.5, 56.5], [0, 24, 48]))
     assert verdict.value[0, [5, 30]].tolist() == [9, 1]
     assert verdict.quality[0, [5, 30]].tolist() == [Quality.SUSPECT, Quality.REPLACED]
 
@@ -121,12 +122,12 @@ def test_a_day_rests_on_no_other_days_estimates():
     raw = np.ones((1, 72))
     raw[0, [10, 35, 50]] = np.nan
     verdict = verdict_on(raw)
-    reconcile(TIMELINE, raw, verdict, reads_of([0.5, 26.5, 60.5], [6, 30, 54]))
+    reconcile(TIMELINE, raw, EXPECTED, verdict, reads_of([0.5, 26.5, 60.5], [6, 30, 54]))
     assert verdict.value[0, [10, 35, 50]].tolist() == [3, 1, 1]
 
 
 def test_reads_far_apart_are_not_reconciled():
     raw = np.ones((1, 72))
     verdict = verdict_on(raw)
-    reconcile(TIMELINE, raw, verdict, reads_of([0.5, 200.5], [0, 72]))
+    reconcile(TIMELINE, raw, EXPECTED, verdict, reads_of([0.5, 200.5], [0, 72]))
     assert not verdict.quality.any()

@@ -63,6 +63,7 @@ FORMS = {
     "delimiter after each row": CLEAN.replace("-0.5\n", "-0.5,\n"),
     "note over two lines": CLEAN.replace(HEADER, HEADER + ",note").replace("-0.5\n", '-0.5,"a\nb"\n'),
     "minus behind": CLEAN.replace("-0.5", "0.5-"),
+    "accents written apart": CLEAN.replace("ü", "u\u0308").replace("d 7", "d\u00a07"),
     "formula identifiers": CLEAN.replace("007", '="007"'),
     "day first": dated("%d.%m.%Y %H:%M"),
     "month first": dated("%m/%d/%Y %I:%M %p"),
@@ -106,6 +107,13 @@ def test_a_comma_that_may_mark_thousands_is_asked_about(load):
         load(rows)
     assert [load(rows, decimal=mark).p[0][3] for mark in ",."] == [1.234, 1234]
     assert load([*rows, "A;2024-01-01T01:00Z;0,500"]).p[0][3] == 1.234
+
+
+def test_so_is_a_point_between_semicolons(load):
+    rows = ["meter_id;ts;p_kw", "A;2024-01-01T00:00Z;1.234", "A;2024-01-01T00:30Z;987"]
+    with pytest.raises(GridqaError, match="decimal"):
+        load(rows)
+    assert load([row.replace(";", ",") for row in rows]).p[0][3] == 1.234
 
 
 def test_identifiers_stay_as_typed(load):

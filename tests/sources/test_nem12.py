@@ -19,6 +19,19 @@ def test_registers_add_up_to_channels(load):
     assert not loaded.rejects
 
 
+def test_other_suffixes_can_be_mapped_or_ignored(load):
+    rows = [*stream("V1", 231, unit="", minutes=10), *stream("T1", 1, unit="kVAh"), *stream("E1", 1)]
+    loaded = load(rows, v_volt={"name": "V1", "unit": "V"}, ignore_labels="T*")
+    assert {row[2:] for row in loaded.channels["v_volt"]} == {(10, 231)}
+    assert (loaded.kwh(), loaded.rejects) == (48, [])
+
+
+def test_a_file_that_went_through_a_spreadsheet(load):
+    rows = [HEADER, *stream("E1", 0.25), "900"]
+    saved = load(["Meter data;;", *(row.rstrip(",").replace(",", ";").replace(".", ",") for row in rows)])
+    assert (saved.p, saved.rejects) == (load(rows).p, [])
+
+
 def test_quality_flags(load):
     loaded = load([*stream("E1", 1, quality="V"), "400,1,44,A,,", "400,45,47,S14,1,", "400,48,48,N"])
     assert loaded.estimated == [row[:2] for row in loaded.p[44:47]]

@@ -148,7 +148,8 @@ def test_a_day_in_each_row(load, header):
     values = ",".join(map(str, range(24)))
     rows = [f"site,day,guess,{','.join(map(header, range(24)))}", f"A,9/6/24,No,{values}", f"A,10/6/24,Yes,{values}"]
     keys = {"meter_column": "site", "date_column": "day", "date_order": "dmy", "timezone": "+10:00", "unit": "kWh"}
-    loaded = load(rows, quality_column="guess", estimated_flags="Yes", **keys)
+    loaded = load([*rows, "", "," * 26], quality_column="guess", estimated_flags="Yes", **keys)
+    assert not loaded.rejects
     assert loaded.p[0] == ("A", "2024-06-08 14:00", 60, 0)
     assert [row[3] for row in loaded.p] == [*range(24)] * 2
     assert loaded.estimated == [row[:2] for row in loaded.p[24:]]
