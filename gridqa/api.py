@@ -41,7 +41,7 @@ def clean(readings: pd.DataFrame, meters: pd.DataFrame | None = None, **settings
     rows, described = _read(readings, chosen), _read_meters(meters, chosen)
     parts = []
     for minutes, alike in rows.groupby("minutes"):
-        block = _as_block(alike, int(minutes), described, chosen)  # type: ignore[call-overload]
+        block = _as_block(alike, int(minutes), described, chosen)
         if chosen.profile == "paper":
             verdicts = clean_as_in_paper(block, chosen.meters, chosen.seed)
         else:

@@ -24,6 +24,7 @@ DATA_VIEWS = {
     "reading_flags": "meter_id, channel, ts, reason, score",
     "meter_events": "meter_id, channel, start_ts, end_ts, reason, round(impact_kwh::numeric, 6)",
     "meter_daily": "*",
+    "feeder_daily": "*",
     "voltage_predictions": "meter_id, ts, measured_volt, predicted_volt, predicted_from_raw_volt",
     "voltage_errors": "meter_id, day, input, mae_volt, mse_pu",
 }

@@ -21,7 +21,8 @@ from gridqa.jobs.context import Context, Progress, embedded_server, open_context
 from gridqa.settings import Settings, checked_settings
 
 _SOURCE_TABLE = """create table public.ami (
-    meter_id text, ts timestamptz, p_kw float8, q_kvar float8, v_volt float8, load_id bigint generated always as identity
+    meter_id text, ts timestamptz, p_kw float8, q_kvar float8, v_volt float8,
+    load_id bigint generated always as identity
 ); create index on public.ami (load_id)"""
 _SOURCE = '[sources.ami]\ntable = "public.ami"\nchanged_column = "load_id"\n'
 

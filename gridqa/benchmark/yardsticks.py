@@ -19,7 +19,7 @@ _TS = pa.timestamp("s", "UTC")
 
 
 def plain_script_s(context: Context, fleet: Fleet, first_day: int) -> float:
-    """A row per reading, and a forest and an FFT per meter, on every core. Scaled up from a few meters' active power."""
+    """A row per reading, and a forest and an FFT per meter, on every core. Scaled up from a few meters."""
     workers = worker_count(context)
     meters = min(workers * _METERS_A_WORKER, fleet.meters)
 

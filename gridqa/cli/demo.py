@@ -42,7 +42,7 @@ def _print_scores(context: "Context", truth: "Truth") -> None:
         [
             [
                 fault,
-                f"{x['readings'].item():,.0f}",
+                f"{x['readings', '']:,.0f}",
                 *(f"{x['flagged', on]:.2%} / {x['changed', on]:.2%}" for on in (False, True)),
             ]
             for fault, x in demo.meter_score(context, truth).iterrows()
@@ -61,14 +61,12 @@ def _print_findings(context: "Context") -> list[str]:
     from gridqa.jobs.explain import explain
 
     with context.db.transaction() as tx:
-        errors = dict(tx.execute("select input, avg(mae_volt) from voltage_errors group by 1").tuples().all())
+        errors = dict(tx.rows("select input, avg(mae_volt) from voltage_errors group by 1"))
         meter_id, ts = tx.execute(
             """select meter_id, ts from readings_clean where method = 'voltage_witness' and channel = 'p_kw'
             order by raw_value - value desc limit 1"""
         ).one()
-    print(
-        f"Voltage was predicted to {errors['raw']:.3f} V from raw readings, and to {errors['cleaned']:.3f} V from cleaned."
-    )
+    print(f"Voltage was predicted to {errors['raw']:.3f} V from raw readings, {errors['cleaned']:.3f} V from cleaned.")
     arguments = [meter_id, ts.astimezone(ZoneInfo(context.zone)).isoformat(timespec="minutes"), "--channel", "p_kw"]
     print(f"\nEvery changed value can be defended. `gridqa explain {shlex.join(arguments)}`:\n")
     print_stories(explain(context, meter_id, ts, Channel.P))

@@ -23,7 +23,9 @@ def evaluate(
     feeder: Annotated[str | None, typer.Option(help="With --own: the feeder to use.")] = None,
     grid: Annotated[str | None, typer.Option(help="With --own: the grid to use.")] = None,
     figures: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Draw the papers' figures there.")] = None,
-    paper_epochs: Annotated[int | None, typer.Option(min=0, help="Cap on the paper's autoencoders' epochs.")] = None,
+    paper_epochs: Annotated[
+        int | None, typer.Option(min=0, help="Cap the paper's autoencoders: 150 is in full.")
+    ] = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
 ) -> None:
     """Inject faults into simulated data or your own, and compare the default with the papers' methods."""

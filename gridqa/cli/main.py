@@ -1,5 +1,7 @@
 """The `gridqa` command."""
 
+import atexit
+import gc
 import os
 import sys
 from typing import Annotated
@@ -70,6 +72,10 @@ def _options(
 def main() -> None:
     # gridqa gives each core a process of its own; idle BLAS threads would only spin against them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Importing the libraries makes millions of objects that live to the end. Collecting among them, on the way
+    # and again at exit, costs about a second.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="gridqa")
     except GridqaError as error:

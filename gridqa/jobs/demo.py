@@ -76,7 +76,8 @@ def meter_score(context: Context, truth: Truth) -> pd.DataFrame:
     rows["flagged"] = rows.quality != "valid"
     rows["changed"] = rows.quality.isin(["replaced", "estimated"])
     score = rows.groupby(["fault", "on_feeder"])[["flagged", "changed"]].mean().unstack()
-    return score.assign(readings=rows.groupby("fault").size())
+    score["readings", ""] = rows.groupby("fault").size()
+    return score
 
 
 def grid_score(context: Context, truth: Truth) -> tuple[int, int]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -29,14 +30,18 @@ def run_experiment(wish: Experiment, settings: Settings, own: Context | None) ->
         from gridqa.evaluation.grid import evaluate_grid
         from gridqa.jobs.grid import load_grid
 
-        cap = {} if wish.paper_epochs is None else {"paper_epochs": wish.paper_epochs}
-        return evaluate_grid(own and load_grid(own, wish.grid_id), settings.grid, wish.seed, wish.figures, **cap)
+        cap: dict[str, Any] = (
+            {} if wish.paper_epochs is None else dict.fromkeys(("lstm_epochs", "dense_epochs"), wish.paper_epochs)
+        )
+        return evaluate_grid(
+            load_grid(own, wish.grid_id) if own else None, settings.grid, wish.seed, wish.figures, **cap
+        )
 
     feeder_id = wish.feeder_id
     if own and wish.part == "voltage" and feeder_id is None:
         with own.db.transaction() as tx:
             feeder_id = next((x[0] for x in fleet.voltage_feeders(tx, own.zone, only_without_model=False)), None)
-    readings = own and stored_sample(own, _SAMPLE_METERS, _SAMPLE_DAYS, wish.seed, feeder_id)
+    readings = stored_sample(own, _SAMPLE_METERS, _SAMPLE_DAYS, wish.seed, feeder_id) if own else None
     if wish.part == "voltage":
         from gridqa.evaluation.voltage import evaluate_voltage
 

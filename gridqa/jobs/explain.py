@@ -89,7 +89,8 @@ def _tell(tx: Transaction, meter_id: str, story: Story, zone: ZoneInfo) -> Itera
             f"Run {run.run_id}, started {when(run.started_at)} by {run.started_by}; "
             f"gridqa {run.version}, profile {run.settings['profile']}",
             *(
-                f"Model {x.model_id} ({x.kind}, {x.scope}, version {x.version}), learnt from {x.first_day} to {x.last_day}"
+                f"Model {x.model_id} ({x.kind}, {x.scope}, version {x.version}), "
+                f"learnt from {x.first_day} to {x.last_day}"
                 for x in story.models
             ),
         ],

@@ -153,6 +153,7 @@ def _store_meters(tx: Transaction, batch_id: int, tables: Iterable[Any], zone: s
         pending.note_changed_meters(tx, changed, left_feeders, zone)
         counts.update(new_or_changed=len(changed), unchanged=len(table) - len(changed))
         advance(len(table))
+    pending.note_changed_meters(tx, [], series.note_oversized_feeders(tx), zone)
     return counts
 
 

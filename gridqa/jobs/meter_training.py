@@ -1,5 +1,6 @@
 """Training the fleet's detector, and each meter's profile under it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from functools import partial
@@ -20,7 +21,7 @@ from gridqa.meters.training import SAMPLE_READINGS, assess_detector, train_detec
 from gridqa.store import fleet, profiles, registry
 from gridqa.store.blocks import Block, read_series
 from gridqa.store.database import Transaction
-from gridqa.store.registry import StoredModel
+from gridqa.store.registry import FLEET, StoredModel
 
 _HELD_OUT_DAYS = 14
 _F1_NOISE = 0.02
@@ -36,30 +37,49 @@ class Trained:
     note: str
 
 
-def train_meter_model(context: Context, run_id: int, last_day: date | None) -> Trained | None:
+@dataclass(frozen=True)
+class _Challenger:
+    model: TrainedModel
+    takes_over: bool
+    note: str
+
+
+def train_meter_model(
+    context: Context, run_id: int, last_day: date | None, meanwhile: Callable[[], object] | None = None
+) -> Trained | None:
     """None if no meter has enough history. The caller holds the training lock."""
     settings = context.settings
     with context.db.transaction() as tx:
         spans = fleet.read_spans(tx, context.zone, last_day or date.max, MIN_HISTORY_DAYS, shuffle_seed=settings.seed)
         if not len(spans["meter_key"]):
             return None
-        last_day = spans["last_day"].max().item()
-        first_day = max(spans["first_day"].min().item(), last_day - timedelta(days=settings.training_days - 1))
-        blocks = _sample(context, tx, spans, first_day, last_day)
-        incumbent = registry.active_model(tx, "meters", registry.FLEET)
-        with context.progress("Training the meter model", None):
-            model, takes_over, note = _challenge(context, tx, blocks, incumbent, last_day)
-        if model is None:
-            return None
-        model_id = registry.register(
-            tx, "meters", registry.FLEET, model, first_day=first_day, last_day=last_day, run_id=run_id, note=note
+        profiles.discard_unregistered(tx)
+        model_id = registry.reserve_id(tx)
+    end: date = spans["last_day"].max().item()
+    start: date = max(spans["first_day"].min().item(), end - timedelta(days=settings.training_days - 1))
+    # Profiles are fitted even if the detector loses, so that a person can still activate it.
+    steps: list[Callable[[], _Challenger | None]] = [
+        partial(_challenge, context, spans, start, end),
+        *_profile_steps(context, model_id, spans, end),
+    ]
+    outcomes = in_workers(context, "Training the meter model", lambda n: steps[n](), range(len(steps)), meanwhile)
+    if not (new := next(filter(None, outcomes), None)):
+        return None
+    with context.db.transaction() as tx:
+        registry.register(
+            tx,
+            "meters",
+            FLEET,
+            new.model,
+            first_day=start,
+            last_day=end,
+            run_id=run_id,
+            note=new.note,
+            model_id=model_id,
         )
-    # Profiles are fitted for a model that lost, too, so that a person can still activate it.
-    _fit_fleet(context, model_id, spans, last_day)
-    if takes_over:
-        with context.db.transaction() as tx:
-            registry.activate(tx, model_id, by=context.actor, why=note)
-    return Trained("meters", registry.FLEET, model_id, takes_over, note)
+        if new.takes_over:
+            registry.activate(tx, model_id, by=context.actor, why=new.note)
+    return Trained("meters", FLEET, model_id, new.takes_over, new.note)
 
 
 def meters_to_profile(tx: Transaction, model: StoredModel) -> Ints:
@@ -74,7 +94,8 @@ def profile_new_meters(context: Context, model: StoredModel) -> None:
     is_new = np.isin(spans["meter_key"], keys)
     if is_new.any():
         newest = spans["last_day"].max().item()
-        _fit_fleet(context, model.model_id, {name: x[is_new] for name, x in spans.items()}, newest)
+        steps = _profile_steps(context, model.model_id, {name: x[is_new] for name, x in spans.items()}, newest)
+        in_workers(context, "Learning the new meters' habits", lambda n: steps[n](), range(len(steps)))
 
 
 def _sample(
@@ -95,34 +116,31 @@ def _blocks(context: Context, tx: Transaction, meter_keys: Ints, first_day: date
     return [load_block(context, tx, series, horizon, minutes, days) for minutes in series.lengths]
 
 
-def _challenge(
-    context: Context, tx: Transaction, blocks: list[Block], incumbent: StoredModel | None, last_day: date
-) -> tuple[TrainedModel | None, bool, str]:
-    """The new detector, whether it takes over, and why."""
+def _challenge(context: Context, spans: dict[str, np.ndarray], first_day: date, last_day: date) -> _Challenger | None:
     options, seed = context.settings.meters, context.settings.seed
+    with context.db.transaction() as tx:
+        blocks = _sample(context, tx, spans, first_day, last_day)
+        incumbent = registry.active_model(tx, "meters", FLEET)
+        old_profiles = [meter_models(tx, block, incumbent).profiles for block in blocks] if incumbent else []
     samples = [_in_order(block.readings) for block in blocks]
-    if not any(is_usable(x).any() for sample in samples for x in fit_profiles(sample.take(slice(20))).values()):
-        samples = [x for x in samples if any(is_usable(profile).any() for profile in fit_profiles(x).values())]
-        if not samples:
-            return None, False, ""
-    first_day = min(sample.timeline.first_day for sample in samples)
+    if not any(is_usable(x).any() for sample in samples for x in fit_profiles(sample).values()):
+        return None
+    first_day = max(sample.timeline.first_day for sample in samples)
     held_out_days = min(_HELD_OUT_DAYS, ((last_day - first_day).days + 1 - MIN_HISTORY_DAYS) // 2)
     if incumbent is None or held_out_days < 2:
         note = "too little history to compare on" if incumbent else "the first model"
-        return train_detector(samples, options, seed), incumbent is None, note
+        return _Challenger(train_detector(samples, options, seed), incumbent is None, note)
 
     split = last_day - timedelta(days=held_out_days)
     model = train_detector([sample.between(first_day, split) for sample in samples], options, seed)
     scores = []
-    for block in blocks:
+    for block, old_profile in zip(blocks, old_profiles, strict=True):
         held_out = block.readings.between(split + timedelta(days=1), last_day)
-        new_profiles = fit_profiles(block.readings.between(first_day, split))
-        new = assess_detector(model, held_out, new_profiles, options, seed)
-        old = assess_detector(incumbent.model, held_out, meter_models(tx, block, incumbent).profiles, options, seed)
-        scores.append((new, old))
+        contenders = (model, fit_profiles(block.readings.between(first_day, split))), (incumbent.model, old_profile)
+        scores.append([assess_detector(detector, held_out, own, options, seed) for detector, own in contenders])
     new, old = np.average(np.nan_to_num(scores), 0, [len(block.meter_keys) for block in blocks]).tolist()
     note = f"F1 {new:.3f} on faults injected into {held_out_days} held-out days; model {incumbent.model_id}: {old:.3f}"
-    return replace(model, metrics=model.metrics | {"held_out_f1": new}), new >= old - _F1_NOISE, note
+    return _Challenger(replace(model, metrics=model.metrics | {"held_out_f1": new}), new >= old - _F1_NOISE, note)
 
 
 def _in_order(readings: Readings) -> Readings:
@@ -130,7 +148,9 @@ def _in_order(readings: Readings) -> Readings:
     return readings.take(np.argsort(readings.meter_ids))
 
 
-def _fit_fleet(context: Context, model_id: int, spans: dict[str, np.ndarray], last_day: date) -> None:
+def _profile_steps(
+    context: Context, model_id: int, spans: dict[str, np.ndarray], last_day: date
+) -> list[Callable[[], None]]:
     settings = context.settings
     # A meter that stopped long ago learns from its own last months.
     month_end = (spans["last_day"].astype("datetime64[M]") + 1).astype("datetime64[D]") - 1
@@ -145,13 +165,13 @@ def _fit_fleet(context: Context, model_id: int, spans: dict[str, np.ndarray], la
         work += [
             (spans["meter_key"][group[part]], first_day.item(), day.item()) for part in chunks(sizes, READINGS_AT_ONCE)
         ]
-    in_workers(context, "Learning the meters' habits", partial(_fit_some, context, model_id), work)
+    return [partial(_fit_some, context, model_id, *some) for some in work]
 
 
-def _fit_some(context: Context, model_id: int, work: tuple[Ints, date, date]) -> None:
+def _fit_some(context: Context, model_id: int, meter_keys: Ints, first_day: date, last_day: date) -> None:
     with context.db.transaction() as tx:
-        for block in _blocks(context, tx, *work):
+        for block in _blocks(context, tx, meter_keys, first_day, last_day):
             for channel, fitted in fit_profiles(block.readings).items():
                 has = block.series_ids[channel] > 0
                 ids = block.series_ids[channel][has]
-                profiles.add_profiles(tx, model_id, ids, fitted[has], is_usable(fitted[has]), work[2])
+                profiles.add_profiles(tx, model_id, ids, fitted[has], is_usable(fitted[has]), last_day)

@@ -20,7 +20,6 @@ from gridqa.store import checks, grid_list, runs, shards
 from gridqa.store.days import refresh_statistics
 
 _EARLIEST_DAY = date(1990, 1, 1)
-_WORTH_ANALYSING = 20_000
 
 
 @dataclass(frozen=True)
@@ -36,15 +35,20 @@ def run(context: Context, first_day: date | None = None, last_day: date | None =
     check_days(first_day, last_day)
     with recorded(context, "run", first_day, last_day) as run_id:
         pulled = pull_sources(context)
-        trained = train_missing(context, run_id)
+        trained = train_missing(context, run_id, meanwhile=load_gates)
         with context.progress("Checking the input", None):
             numbers = plan_run(context, run_id)
         if numbers:
             # Loaded before the workers fork, so that it is loaded once.
-            import gridqa.expectations.suites  # noqa: F401
+            load_gates()
         in_workers(context, "Cleaning", partial(clean_shard, context, run_id), numbers)
         score_grids(context, run_id)
         return RunSummary(run_id, finish_run(context, run_id), pulled, trained)
+
+
+def load_gates() -> None:
+    """Great Expectations takes seconds to import."""
+    import gridqa.expectations.suites  # noqa: F401
 
 
 def check_days(first_day: date | None, last_day: date | None) -> None:
@@ -83,8 +87,7 @@ def finish_run(context: Context, run_id: int) -> dict[str, int]:
         counts["days_held"] = len({hold.day for hold in holds})
         runs.add_to_summary(tx, run_id, dict(+counts))
         summary = runs.read_run(tx, run_id).summary
-    if counts["series_days"] >= _WORTH_ANALYSING:
-        refresh_statistics(context.db)
+    refresh_statistics(context.db, counts["series_days"])
 
     faults = []
     if holds:

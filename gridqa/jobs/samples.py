@@ -33,4 +33,4 @@ def stored_sample(context: Context, meters: int, days: int, seed: int, feeder_id
             raise GridqaError("Those meters have no active power readings, which the experiments need.")
         span = due_days(series, horizon, last_day.item() - timedelta(days=days - 1), last_day.item())
         readings = load_block(context, tx, series, horizon, int(np.bincount(minutes).argmax()), span).readings
-    return readings.take(~np.isnan(readings.raw[Channel.P]).all(1))
+    return readings.take(np.flatnonzero(~np.isnan(readings.raw[Channel.P]).all(1)))

@@ -25,7 +25,7 @@ def divide(marks: dict[str, np.ndarray], meters: dict[str, np.ndarray], *, whole
         return []
     units, unit_of_meter = np.unique(meters["unit"], return_inverse=True)
     size = np.bincount(unit_of_meter, meters["readings_a_day"]).astype(int)
-    unit = unit_of_meter[np.searchsorted(meters["meter_key"], marks["meter_key"][known])]
+    unit: Ints = unit_of_meter[np.searchsorted(meters["meter_key"], marks["meter_key"][known])]
     first, last = (marks[name][known].astype(int) for name in ("first_day", "last_day"))
     unit, first, last = _merged(unit, first, last, 10**5 if whole_range else _BRIDGED_DAYS)
     if not whole_range:

@@ -43,7 +43,7 @@ def feeder(
 ) -> dict[str, pa.Table]:
     from gridqa.simulation.feeder import simulate_feeder
 
-    powers = loads and {channel: x for channel, x in loads.raw.items() if channel != Channel.V}
+    powers = {channel: loads.raw[channel] for channel in loads.raw.keys() - {Channel.V}} if loads else None
     simulated = simulate_feeder(timeline, customers=customers, seed=seed, loads=powers, noise_volt=noise_volt)
     meter_ids = _named(f"{feeder_id}-", len(simulated.phase))
     meters = {

@@ -1,5 +1,6 @@
 """Training: everything on request, and at the start of a run whatever has no model yet."""
 
+from collections.abc import Callable
 from datetime import date
 
 from gridqa.jobs.context import Context
@@ -21,7 +22,7 @@ def train(context: Context, last_day: date | None = None) -> list[Trained]:
     return trained
 
 
-def train_missing(context: Context, run_id: int) -> list[Trained]:
+def train_missing(context: Context, run_id: int, meanwhile: Callable[[], object] | None = None) -> list[Trained]:
     trained = []
     # Looked at first without the lock, so that a night does not wait for a weekly training that it has no need of.
     if _lacks_meter_models(context) or feeders_to_train(context, None, only_missing=True):
@@ -31,7 +32,7 @@ def train_missing(context: Context, run_id: int) -> list[Trained]:
             if active:
                 profile_new_meters(context, active)
             else:
-                trained += _train_meters(context, run_id, None)
+                trained += _train_meters(context, run_id, None, meanwhile)
             trained += train_voltage_models(context, run_id, feeders_to_train(context, None, only_missing=True))
     trained += _train_grids(context, run_id, None, only_missing=True)
     _record(context, run_id, trained)
@@ -46,9 +47,11 @@ def _lacks_meter_models(context: Context) -> bool:
         return active is None or len(meters_to_profile(tx, active)) > 0
 
 
-def _train_meters(context: Context, run_id: int, last_day: date | None) -> list[Trained]:
+def _train_meters(
+    context: Context, run_id: int, last_day: date | None, meanwhile: Callable[[], object] | None = None
+) -> list[Trained]:
     """The paper's meter method keeps no model: it fits on the range being run."""
-    trained = None if context.settings.profile == "paper" else train_meter_model(context, run_id, last_day)
+    trained = None if context.settings.profile == "paper" else train_meter_model(context, run_id, last_day, meanwhile)
     return [trained] if trained else []
 
 

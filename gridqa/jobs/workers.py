@@ -21,9 +21,16 @@ _work: Callable[[Any], Any]
 
 
 def in_workers(
-    context: Context, description: str, work: Callable[[Item], Result], items: Sequence[Item]
+    context: Context,
+    description: str,
+    work: Callable[[Item], Result],
+    items: Sequence[Item],
+    meanwhile: Callable[[], object] | None = None,
 ) -> list[Result]:
-    """`work` on each item, with a progress bar. The results come in any order."""
+    """`work` on each item, with a progress bar. The results come in any order.
+
+    `meanwhile` is something that this process may usefully do while it waits; it is not always called.
+    """
     if not items:
         return []
     count = min(worker_count(context), len(items))
@@ -38,7 +45,10 @@ def in_workers(
         # Forked, so that the libraries that are loaded already need not be loaded again.
         pool = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _start_worker, (work,))
         try:
-            for done in as_completed([pool.submit(_do, item) for item in items]):
+            futures = [pool.submit(_do, item) for item in items]
+            if meanwhile:
+                meanwhile()
+            for done in as_completed(futures):
                 results.append(done.result())
                 advance(1)
         except BrokenProcessPool:

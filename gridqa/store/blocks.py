@@ -17,7 +17,7 @@ from gridqa.store.binary import read_rows
 from gridqa.store.database import Transaction, int_array
 from gridqa.store.days import slots_stored
 from gridqa.store.horizon import Horizon
-from gridqa.store.series import NEVER_S, epoch
+from gridqa.store.series import CLEANED_FEEDER, NEVER_S, epoch
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,8 @@ def read_series(tx: Transaction, meter_keys: Ints) -> SeriesList:
     whole, text, real = pa.int64(), pa.string(), pa.float64()
     types = [whole, whole, text, whole, whole, whole, text, text, real, real, whole, whole]
     table = tx.read(
-        f"""select series_id, meter_key, channel, minutes, {epoch("first_ts")}, {epoch("last_ts")}, meter_id, feeder_id,
-            nominal_volt, max_kw, {epoch("active_from")}, {epoch("active_to")}
+        f"""select series_id, meter_key, channel, minutes, {epoch("first_ts")}, {epoch("last_ts")}, meter_id,
+            {CLEANED_FEEDER}, nominal_volt, max_kw, {epoch("active_from")}, {epoch("active_to")}
         from series join meter_list using (meter_key) where meter_key = any(%(keys)s::int[]) order by meter_key""",
         dict(zip(SeriesList.__dataclass_fields__, types, strict=True)),
         keys=int_array(meter_keys),

@@ -22,7 +22,8 @@ def input_summary(tx: Transaction, days: Sequence[date], horizon: Horizon) -> li
             select day, count(*) as series, sum(counts / 1024 %% 1024)::int as readings,
                 sum(counts / 1024 %% 1024 * minutes)::int as minutes, sum(counts %% 1024)::int as implausible
             from (
-                select day, series_id, (max(batch_id * 1048576::bigint + present * 1024 + implausible) %% 1048576)::int as counts
+                select day, series_id,
+                    (max(batch_id * 1048576::bigint + present * 1024 + implausible) %% 1048576)::int as counts
                 from raw_days where day = any(%(days)s) group by day, series_id
             ) newest join series using (series_id)
             where counts >= 1024 group by day, meter_key

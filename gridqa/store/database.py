@@ -52,11 +52,11 @@ class Transaction:
         self.exclusive = threading.Lock()
         """For threads that share the transaction to take turns."""
 
-    def execute(self, sql: str, /, **parameters: Any) -> sqlalchemy.CursorResult[Any]:
+    def execute(self, sql: str, /, **parameters: Any) -> sqlalchemy.CursorResult[*tuple[Any, ...]]:
         """A dict is passed as JSON, and a list as an array."""
         return self.connection.exec_driver_sql(sql, _adapted(parameters))
 
-    def rows(self, sql: str, /, **parameters: Any) -> Sequence[sqlalchemy.Row[Any]]:
+    def rows(self, sql: str, /, **parameters: Any) -> Sequence[Any]:
         return self.execute(sql, **parameters).all()
 
     def scalar(self, sql: str, /, **parameters: Any) -> Any:

@@ -79,9 +79,12 @@ def _skip_array_statistics(tx: Transaction, partition: str) -> None:
         tx.execute(f"alter table {partition} {', '.join(columns)}")
 
 
-def refresh_statistics(db: Database) -> None:
+def refresh_statistics(db: Database, rows_written: int) -> None:
     """Autovacuum never analyses a partitioned table itself, and the views' plans depend on it."""
     with db.transaction() as tx:
+        known_rows = tx.scalar("select reltuples from pg_class where oid = 'clean_days'::regclass")
+        if rows_written < max(known_rows / 10, 2000):
+            return
         tx.execute(
             """set local default_statistics_target = 10;
             analyze (skip_locked) meter_list, series, raw_days (day, series_id, batch_id),

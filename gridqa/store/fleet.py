@@ -8,6 +8,7 @@ from gridqa.domain.arrays import Ints
 from gridqa.domain.channels import Channel
 from gridqa.store.binary import read_rows
 from gridqa.store.database import Transaction, int_array
+from gridqa.store.series import CLEANED_FEEDER
 
 _WHOLE, _DAY = np.dtype("i4"), np.dtype("datetime64[D]")
 
@@ -19,8 +20,9 @@ def read_units(tx: Transaction) -> dict[str, np.ndarray]:
     """
     return read_rows(
         tx,
-        """with wanted as (
-            select meter_key, feeder_id from meter_list where meter_key in (select meter_key from pending)
+        f"""with wanted as (
+            select meter_key, {CLEANED_FEEDER} as feeder_id from meter_list
+            where meter_key in (select meter_key from pending)
         ), meters as (
             select meter_key, meter_key as unit from wanted where feeder_id is null
             union all
@@ -37,16 +39,17 @@ def lock_with_feeders(tx: Transaction, meter_keys: Ints) -> dict[str, Ints]:
     """Lock those meters and all others on their feeders, and give their keys in order, with their units."""
     return read_rows(
         tx,
-        """with named as (select meter_key, feeder_id from meter_list where meter_key = any(%(keys)s::int[])),
-        locked as (
-            select meter_key, feeder_id from meter_list
-            where meter_key = any(array(
-                select meter_key from named
-                union all select meter_key from meter_list where feeder_id = any(array(select distinct feeder_id from named))
-            ))
-            order by meter_key for no key update
+        f"""with feeders as (
+            select distinct {CLEANED_FEEDER} from meter_list where meter_key = any(%(keys)s::int[])
+        ), locked as (
+            select meter_key, {CLEANED_FEEDER} as feeder_id from meter_list
+            where meter_key = any(
+                %(keys)s::int[] || array(select meter_key from meter_list where feeder_id = any(array(table feeders)))
+            )
+            order by meter_key for no key update of meter_list
         )
-        select meter_key, case when feeder_id is null then meter_key else min(meter_key) over (partition by feeder_id) end
+        select meter_key,
+            case when feeder_id is null then meter_key else min(meter_key) over (partition by feeder_id) end
         from locked order by meter_key""",
         {"meter_key": _WHOLE, "unit": _WHOLE},
         keys=int_array(meter_keys),
@@ -107,7 +110,7 @@ def feeders_with_news(tx: Transaction) -> set[str]:
 
 def meters_on(tx: Transaction, feeder_ids: list[str]) -> dict[str, list[int]]:
     sql = "select feeder_id, array_agg(meter_key) from meter_list where feeder_id = any(%(feeders)s) group by 1"
-    return {feeder: keys for feeder, keys in tx.rows(sql, feeders=feeder_ids)}  # noqa: C416
+    return dict(tx.rows(sql, feeders=feeder_ids))
 
 
 def drifted_feeders(tx: Transaction) -> list[str]:

@@ -101,7 +101,9 @@ def widen(tx: Transaction, zone: str, silent_days: int, max_gap_days: int) -> Ho
     tx.execute(_WIDEN, **bounds)
     if has_moved := planned.planned_until is None or planned.planned_until.timestamp() < horizon.until_s:
         since = f"coalesce({_local('%(planned)s::timestamptz')} - %(context)s, %(due_from)s)"
-        tx.execute(_mark_due(since, "%(reported)s"), planned=planned.planned_until, **bounds)
+        # Beyond the longest silence a day is due only after a newer reading, whose arrival has marked it.
+        until = f"greatest({since}, min({_START_DAY})) + %(silent)s + 2 * %(context)s + 1"
+        tx.execute(_mark_due(since, "%(reported)s", until), planned=planned.planned_until, **bounds)
     tx.execute(
         f"""insert into pending
         select meter_key, min(day), max(day) from clean_days join series using (series_id)
@@ -161,11 +163,11 @@ _WIDEN = f"""
     where last_day >= %(due_from)s and first_day <= %(due_until)s"""
 
 
-def _mark_due(first_day: str, last_day: str) -> str:
+def _mark_due(first_day: str, last_day: str, own_last_day: str = "null") -> str:
     return f"""insert into pending
         select * from (
             select meter_key, greatest({first_day}, min({_START_DAY}), %(due_from)s) as first_day,
-                least({last_day}, max({_END_DAY}), %(due_until)s) as last_day
+                least({last_day}, {own_last_day}, max({_END_DAY}), %(due_until)s) as last_day
             from series s join meter_list m using (meter_key)
             where not exists (
                 select from pending p

@@ -34,7 +34,8 @@ def add_profiles(
     kept = read_rows(
         tx,
         """with retried as (
-            delete from meter_profiles where model_id = %(model)s and series_id = any(%(series)s::int[]) and not is_usable
+            delete from meter_profiles
+            where model_id = %(model)s and series_id = any(%(series)s::int[]) and not is_usable
         )
         select series_id from meter_profiles
         where model_id = %(model)s and series_id = any(%(series)s::int[]) and is_usable""",
@@ -71,3 +72,11 @@ def meters_without_profile(tx: Transaction, model_id: int, min_days: int) -> Int
         days=min_days,
     )
     return found["meter_key"]
+
+
+def discard_unregistered(tx: Transaction) -> None:
+    """Those that a training left behind when it was interrupted. The caller holds the training lock."""
+    tx.execute(
+        """delete from meter_profiles
+        where model_id > (select coalesce(max(model_id), 0) from model_versions where kind = 'meters')"""
+    )

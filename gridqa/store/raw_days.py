@@ -71,7 +71,8 @@ def read_block(tx: Transaction, minutes: int, series_ids: Ints, first_day: int, 
 def read_days(tx: Transaction, minutes: int, series_id: Ints, day: Ints) -> RawDays:
     """The same, for scattered pairs of series and day."""
     rows = """unnest(%(series)s::int[], %(days)s::int[]) wanted (series_id, day) cross join lateral (
-        select * from raw_days where day = date '1970-01-01' + wanted.day and series_id = wanted.series_id offset 0) r"""
+        select * from raw_days where day = date '1970-01-01' + wanted.day and series_id = wanted.series_id offset 0
+    ) r"""
     return _read(tx, minutes, rows, {"series": int_array(series_id), "days": int_array(day)})
 
 
@@ -89,7 +90,8 @@ def _read(tx: Transaction, minutes: int, rows: str, parameters: dict[str, Any]) 
         },
         **parameters,
     )
-    found = RawDays(**columns | {"day": columns["day"].astype(np.int64)})
+    columns["day"] = columns["day"].astype(np.int64)
+    found = RawDays(**columns)
     key = found.key
     order = np.lexsort((found.batch_id, key))
     is_newest = np.diff(key[order], append=-1) != 0

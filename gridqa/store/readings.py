@@ -1,6 +1,7 @@
 """Storing readings: packed into days, merged with what is there, and noted for the next run."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
@@ -28,10 +29,8 @@ def store_readings(tx: Transaction, batch_id: int, batch: ReadingBatch, zone: st
 
 
 def _only(batch: ReadingBatch, keep: Mask) -> ReadingBatch:
-    estimated = None if batch.source_estimated is None else batch.source_estimated[keep]
-    columns = (batch.meter, batch.start_s, batch.minutes, batch.value)
-    meter, start_s, minutes, value = (column[keep] for column in columns)
-    return ReadingBatch(batch.channel, batch.meter_ids, meter, start_s, minutes, value, estimated)
+    names = ("meter", "start_s", "minutes", "value", "source_estimated")
+    return replace(batch, **{name: x[keep] for name in names if (x := getattr(batch, name)) is not None})
 
 
 def _store_one_length(
@@ -135,7 +134,7 @@ def _withdraw_overlap(
     overlaps &= ~np.isnan(stored.readings)
     stored.estimated_bits = raw_days.pack_bits(stored.source_estimated & ~overlaps)
     stored.readings = np.where(overlaps, np.nan, stored.readings)
-    if len(changed := stored.take(overlaps.any(1))):
+    if len(changed := stored.take(np.flatnonzero(overlaps.any(1)))):
         raw_days.discard_drafts(tx, changed, int(rows.batch_id[0]))
         changed.batch_id[:] = rows.batch_id[0]
         _append(tx, changed, channel)

@@ -27,6 +27,12 @@ class StoredModel:
     model: TrainedModel
 
 
+def reserve_id(tx: Transaction) -> int:
+    """For a model whose parts are stored before it is registered."""
+    model_id: int = tx.scalar("select nextval(pg_get_serial_sequence('model_versions', 'model_id'))")
+    return model_id
+
+
 def register(
     tx: Transaction,
     kind: Kind,
@@ -38,15 +44,18 @@ def register(
     run_id: int | None,
     profile: str = "default",
     note: str = "",
+    model_id: int | None = None,
 ) -> int:
     """Store a new version, not yet active, and return its id. The days are those that it learnt from."""
     _lock_lineage(tx, kind, scope)
-    model_id: int = tx.scalar(
-        """insert into model_versions (kind, scope, profile, version, run_id, first_day, last_day, seed, settings,
-            metrics, curves, weights, note)
-        select %(kind)s, %(scope)s, %(profile)s, coalesce(max(version), 0) + 1, %(run)s, %(first)s, %(last)s, %(seed)s,
-            %(settings)s, %(metrics)s, %(curves)s, %(weights)s, %(note)s
-        from model_versions where (kind, scope, profile) = (%(kind)s, %(scope)s, %(profile)s) returning model_id""",
+    model_id = model_id or reserve_id(tx)
+    tx.execute(
+        """insert into model_versions (model_id, kind, scope, profile, version, run_id, first_day, last_day, seed,
+            settings, metrics, curves, weights, note)
+        select %(id)s, %(kind)s, %(scope)s, %(profile)s, coalesce(max(version), 0) + 1, %(run)s, %(first)s, %(last)s,
+            %(seed)s, %(settings)s, %(metrics)s, %(curves)s, %(weights)s, %(note)s
+        from model_versions where (kind, scope, profile) = (%(kind)s, %(scope)s, %(profile)s)""",
+        id=model_id,
         kind=kind,
         scope=scope,
         profile=profile,

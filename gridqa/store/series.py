@@ -18,6 +18,10 @@ if TYPE_CHECKING:
 NEVER_S = -(2**40)
 """Stands for a null time in arrays."""
 
+MOST_METERS_A_FEEDER = 2000
+CLEANED_FEEDER = "case when feeder_id not in (table oversized_feeders) then feeder_id end"
+"""SQL for the feeder that a meter is cleaned with."""
+
 _ATTRIBUTES = {
     "feeder_id": "text",
     "phase": "text",
@@ -123,6 +127,18 @@ def describe_meters(tx: Transaction, meters: "pa.Table") -> tuple[list[int], lis
     )
     left = {row.left_feeder for row in changed if row.left_feeder}
     return sorted({*added, *(row.meter_key for row in changed)}), sorted(left)
+
+
+def note_oversized_feeders(tx: Transaction) -> list[str]:
+    """Returns the feeders that have crossed the limit, either way."""
+    rows = tx.rows(
+        """with now as (select feeder_id from meter_list where feeder_id is not null group by 1 having count(*) > %(most)s),
+        shrunk as (delete from oversized_feeders where feeder_id not in (table now) returning feeder_id),
+        grown as (insert into oversized_feeders table now on conflict do nothing returning feeder_id)
+        table shrunk union all table grown""",
+        most=MOST_METERS_A_FEEDER,
+    )
+    return [feeder for (feeder,) in rows]
 
 
 def add_awaited_series(tx: Transaction) -> None:

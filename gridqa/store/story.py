@@ -57,10 +57,11 @@ def read_stories(tx: Transaction, meter_id: str, moment: datetime, zone: str, ch
         **where,
     )
     channels = sorted({row.channel for row in [*raw, *published]}, key=lambda name: (name != "p_kw", name))
-    return [
-        _story(tx, where, *([row for row in rows if row.channel == name] for rows in (raw, published)), is_pending)
-        for name in channels
-    ]
+
+    def only(rows: Sequence[Any], name: str) -> list[Any]:
+        return [row for row in rows if row.channel == name]
+
+    return [_story(tx, where, only(raw, name), only(published, name), is_pending) for name in channels]
 
 
 def _story(tx: Transaction, where: dict[str, Any], raw: list[Any], published: list[Any], is_pending: bool) -> Story:

@@ -13,6 +13,9 @@ create table meter_list (
 ) with (fillfactor = 90);
 create index on meter_list (feeder_id) where feeder_id is not null;
 
+-- A feeder too large to clean as one block, such as a placeholder for "unknown". Its meters are cleaned one by one.
+create table oversized_feeders (feeder_id text primary key);
+
 create table series (
     series_id integer generated always as identity primary key,
     meter_key integer not null,

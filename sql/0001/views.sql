@@ -178,9 +178,12 @@ from clean_days c join series s using (series_id) join meter_list m using (meter
 group by m.meter_id, m.feeder_id, c.day;
 call describe_view('meter_daily', 'One row per meter and day, from totals that are stored when the day is published.', '{}');
 
+-- Summed as decimals, because a sum of doubles depends on the order of the rows.
 create view feeder_daily as
-select feeder_id, day, count(*) as meters, sum(raw_kwh) as raw_kwh, sum(clean_kwh) as clean_kwh,
-    sum(raw_export_kwh) as raw_export_kwh, sum(clean_export_kwh) as clean_export_kwh, sum(expected) as expected,
+select feeder_id, day, count(*) as meters,
+    sum(raw_kwh::numeric)::double precision as raw_kwh, sum(clean_kwh::numeric)::double precision as clean_kwh,
+    sum(raw_export_kwh::numeric)::double precision as raw_export_kwh,
+    sum(clean_export_kwh::numeric)::double precision as clean_export_kwh, sum(expected) as expected,
     sum(valid) as valid, sum(suspect) as suspect, sum(replaced) as replaced, sum(estimated) as estimated,
     sum(missing) as missing, sum(verified) as verified, sum(edited) as edited
 from meter_daily where feeder_id is not null

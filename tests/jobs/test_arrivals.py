@@ -7,9 +7,11 @@ import pandas as pd
 import pytest
 
 from gridqa.domain.errors import GridqaError
+from gridqa.jobs import sharding
 from gridqa.jobs.context import open_context
 from gridqa.jobs.ingest import ingest_file
 from gridqa.jobs.run import run
+from gridqa.store import series
 from tests.support import cleaned, day, day_numbers, homes, load, one, query, save, smooth, with_settings
 
 
@@ -199,3 +201,24 @@ def test_the_paper_profile_moves_nearly_everything(new_context):
     found = cleaned(context)
     assert found.reason.eq("low_pass").mean() > 0.9
     assert set(found.quality[found.reason == "low_pass"]) == {"replaced"}
+
+
+def test_a_placeholder_feeder_with_too_many_meters_is_cleaned_meter_by_meter(context, monkeypatch):
+    monkeypatch.setattr(series, "MOST_METERS_A_FEEDER", 3)
+    monkeypatch.setattr(sharding, "READINGS_AT_ONCE", 500)
+    rows = homes(4, 3)
+    load(context, rows[["meter_id"]].drop_duplicates().assign(feeder_id="unknown"), "meters")
+    load(context, rows)
+    run(context)
+
+    assert one(context, "select max(cardinality(meter_keys)) from run_shards") < 4
+    assert one(context, "select sum(expected) from feeder_daily") == len(rows)
+
+
+def test_a_clock_that_fell_back_to_2000_costs_little(context):
+    rows = smooth("A", 3)
+    load(context, pd.concat([smooth("A", 1, start="2000-01-01")[:2], rows]))
+    run(context)
+
+    assert one(context, "select sum(last_day - first_day) from run_shards") < 110
+    assert len(cleaned(context)) == len(rows) + 90 * 48 + 2
