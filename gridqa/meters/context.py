@@ -12,6 +12,7 @@ from gridqa.meters.windows import by_day, intervals_in, padded, quantiles, singl
 
 SPREADS_AWAY = 4.5
 _REGULAR = 0.25
+_ABOVE_AN_EMPTY_HOME_KW = 0.5
 _SPREADS_AWAY_ALONE = 6.0
 _LEAST_SPREAD = 0.01
 _FAR_BELOW = 0.9
@@ -40,7 +41,8 @@ def sustained_departures(sound: Floats, raw: Floats, profile: np.ndarray, timeli
     A working day that looks like a day off is taken
     for a public holiday. Homes are too irregular to be judged so.
     """
-    rows = np.flatnonzero((profile["floor"] > 0) & (profile["spread"].mean(axis=(1, 2)) < _REGULAR * profile["level"]))
+    regular = profile["spread"].mean(axis=(1, 2)) < _REGULAR * profile["level"]
+    rows = np.flatnonzero(regular & (profile["floor"] > 0) & (profile["level"] > _ABOVE_AN_EMPTY_HOME_KW))
     if not len(rows):
         return []
     x, profile = sound[rows], profile[rows]

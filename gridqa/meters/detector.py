@@ -62,7 +62,9 @@ class Detector:
         series, row = series_name(channel, timeline.minutes), found.cells // x.shape[1]
         probability = fault_probability(self.arrays, inputs)
         odds = probability / (1 - probability) * self._proneness(found, profile["spikes_by_height"][row], series)
-        probability = np.minimum(odds / (1 + odds), np.where(found.unfamiliar_day, _LEAST_TO_SUSPECT, _SUREST)).round(3)
+        # Where the profile is out of date, a peak is at most suspect, and only if it stands out from its own day.
+        most = np.where(found.unfamiliar_day, np.where(found.tops_its_day, 0.5, _LEAST_TO_SUSPECT), _SUREST)
+        probability = np.minimum(odds / (1 + odds), most).round(3)
         caution = np.where(profile["days"][row] < _WELL_KNOWN_DAYS, _LEAST_TO_REPLACE_EARLY, 0)
         replace = np.maximum(self.replace, caution if series in self.learnt else _LEAST_TO_REPLACE_UNTRAINED)
         quality = np.select([probability > replace, probability > self.suspect], [Quality.REPLACED, Quality.SUSPECT])

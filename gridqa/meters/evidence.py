@@ -68,10 +68,10 @@ def check_power(
     if channel == Channel.P and Channel.EXPORT in readings.raw:
         true_zero = outage | (readings.raw[Channel.EXPORT] > 0)
     stuck = rules.stuck_values(raw, profile, timeline, channel)
-    scaled = scale_errors(uncoded, raw, profile, timeline)
+    scaled = scale_errors(uncoded, raw, profile, readings.max_kw, timeline)
     findings = [
         *impossible,
-        *(finding.only(~np.isin(finding.cells, stuck[0].cells)) for finding in scaled),
+        scaled.only(~np.isin(scaled.cells, stuck[0].cells)),
         *stuck,
         *rules.dropouts(x, profile, timeline, channel, true_zero),
         *rules.wrong_signs(x, raw, profile, timeline, channel),
@@ -92,7 +92,7 @@ def _check_voltage(readings: Readings, profile: np.ndarray, outage: Mask, option
     x = single_precision(raw)
     stuck = rules.stuck_values(raw, profile, readings.timeline, Channel.V)
     return [
-        *voltage_findings(raw, x, readings.nominal_volt, profile, outage, options.voltage_band),
+        *voltage_findings(raw, x, readings, profile, outage, options.voltage_band),
         Finding(Reason.STUCK, Quality.SUSPECT, np.concatenate([finding.cells for finding in stuck]), 0.5),
         Finding(Reason.OUTAGE, Quality.VALID, np.flatnonzero(outage & ~np.isnan(x))),
     ]

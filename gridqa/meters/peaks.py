@@ -32,6 +32,7 @@ class Candidates:
     hour: Ints
     unfamiliar_day: Mask
     """The meter holds such levels today, though it never did in its history: its profile is out of date."""
+    tops_its_day: Mask
     repair: Floats
     context: Floats
     in_usual_range: Mask
@@ -118,7 +119,8 @@ def find_candidates(
         height=sign * height / unit,
         shoulder=np.where(twin, np.nan, (np.maximum(left[0], right[0]) - base) / height),
         hour=hour,
-        unfamiliar_day=(day_peak - floor > 2 * (field["high_peak"] - floor)) & (value < 2 * day_peak) & (sign > 0),
+        unfamiliar_day=day_peak - floor > 2 * (field["high_peak"] - floor),
+        tops_its_day=twin | (value > 2 * day_peak) | (sign < 0),
         repair=sign * between,
         context=context,
         in_usual_range=(sign > 0) & (value <= field["high_peak"]),

@@ -44,7 +44,9 @@ class History:
         for fold in range(_FOLDS):
             days = by_day(self.x, self.timeline).copy()
             days[:, fold::_FOLDS] = np.nan
-            folds.append((self.timeline.day_index % _FOLDS == fold, fit_days(days, self.timeline)))
+            folds.append(
+                (self.timeline.day_index % _FOLDS == fold, fit_days(days, self.timeline, 4 * self.profile["ceiling"]))
+            )
         return folds
 
     def peaks(self, cells: Ints | None = None, units: Floats | float = 0) -> Candidates:

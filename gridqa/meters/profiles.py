@@ -15,6 +15,7 @@ from gridqa.meters.windows import by_day, quantiles, ratio, row_chunks, single_p
 
 HOME_KW = 20.0
 """Any connection may draw this much, whatever its history: an empty home fills, a car arrives."""
+NEVER_KW = 1e6
 SUNDAY = 6
 
 _NUMBERS = (
@@ -25,6 +26,7 @@ _NUMBERS = (
     "usual_floor",  # the median one,
     "high_floor",  # and a high one
     "ceiling",  # a high daily maximum
+    "resolution",  # the smallest step between readings; huge if the readings do not bear it out
     "zeros_a_day",
     "days_with_zeros",  # days with zeros among other values
     "repeats_a_day",  # readings that equal the three before them
@@ -61,6 +63,12 @@ def day_kind(timeline: Timeline) -> Ints:
 def usual_value(profile: np.ndarray, row: Ints, kind: Ints, slot: Ints) -> Floats:
     """The weekly curve at some meters, kinds of day and times of day, which broadcast together."""
     return profile["daily"][row, slot] + profile["weekend_weight"][row, kind] * profile["weekend"][row, slot]
+
+
+def is_coarse(size: Floats, resolution: Floats) -> Mask:
+    """Whether readings are whole multiples of ten of the meter's smallest steps, as multiplied readings are."""
+    tens = size / (10 * resolution)
+    return (tens > 0.5) & (np.abs(tens - np.rint(tens)) < 0.03)
 
 
 def calendar_value(profile: np.ndarray, row: Ints, timeline: Timeline, column: Ints) -> Floats:
@@ -109,7 +117,9 @@ def fit_profiles(readings: Readings) -> dict[Channel, np.ndarray]:
             days = by_day(x, timeline)
             if channel == Channel.V:
                 _drop_unlikely_volts(days, readings.nominal_volt[rows])
-            profiles[channel][rows] = fit_days(days, timeline).view(np.float32).reshape(len(x), -1)
+            profiles[channel][rows] = (
+                fit_days(days, timeline, readings.max_kw[rows]).view(np.float32).reshape(len(x), -1)
+            )
         unusable = ~(named(profiles, channel, readings)["days"] >= 0.9 * MIN_HISTORY_DAYS)
         profiles[channel][unusable] = np.nan
     return profiles
@@ -123,12 +133,13 @@ def _drop_unlikely_volts(days: Floats, nominal_volt: Floats) -> None:
     days[np.abs(days - usual) > 0.25 * usual] = np.nan
 
 
-def fit_days(days: Floats, timeline: Timeline) -> np.ndarray:
+def fit_days(days: Floats, timeline: Timeline, max_kw: Floats) -> np.ndarray:
     """Named profiles from readings shaped (meters, days, intervals), which it blanks where they are wrong."""
     profile = np.zeros(len(days), _layout(timeline.per_day))
-    low, high = _drop_gross_errors(days)
+    low, high = _drop_gross_errors(days, max_kw)
     _fit_run_habits(profile, days, low, high)
     _drop_dead_days(days, low, high)
+    _fit_resolution(profile, days.reshape(len(days), -1))
     known = ~np.isnan(days)
     values = np.where(known, days, np.float32(0))
     count = known.sum(axis=2, dtype=np.int16)
@@ -147,13 +158,24 @@ def fit_days(days: Floats, timeline: Timeline) -> np.ndarray:
     return profile
 
 
-def _drop_gross_errors(days: Floats) -> tuple[Floats, Floats]:
+def _drop_gross_errors(days: Floats, max_kw: Floats) -> tuple[Floats, Floats]:
     """Blank error codes, and whole days on the wrong scale. Returns each day's minimum and maximum."""
     low, high = np.fmin.reduce(days, axis=2), np.fmax.reduce(days, axis=2)
     size = np.maximum(high, -low)
-    limit = np.fmax(4 * quantiles(np.where(size > 0, size, np.nan), 0.7)[0], HOME_KW)
-    meter, day = np.nonzero(size > limit[:, None])
+    typical = quantiles(np.where((size > 0) & (size < NEVER_KW), size, np.nan), 0.6)[0]
+    limit = np.fmax(np.fmax(5 * typical, max_kw), HOME_KW)
+    meter, day = np.nonzero(size > np.minimum(limit, NEVER_KW)[:, None])
     dirty = days[meter, day]
+
+    # A pump or a sports ground runs on few days, but it starts or stops on them, and its readings vary.
+    gross = np.abs(dirty) > limit[meter, None]
+    varies = (gross[:, 1:] & gross[:, :-1] & (dirty[:, 1:] != dirty[:, :-1])).sum(axis=1) >= 2
+    working = np.full(size.shape, np.nan)
+    working[meter, day] = np.where(varies & ~gross.all(axis=1), size[meter, day], np.nan)
+    least, most = quantiles(working, 0.25, 0.75)
+    habit = ((working > 0).sum(axis=1) >= 5 + 0.01 * size.shape[1]) & (most < 3 * least)
+    limit = np.minimum(np.where(habit, 4 * most, limit), NEVER_KW)
+
     gross = np.abs(dirty) > limit[meter, None]
     dirty[gross | (gross.sum(axis=1, keepdims=True) > 1)] = np.nan
     days[meter, day] = dirty
@@ -170,6 +192,13 @@ def _fit_run_habits(profile: np.ndarray, days: Floats, low: Floats, high: Floats
         profile[name] = quantiles(np.where(unread, np.nan, mask.sum(axis=2, dtype=np.int16)), 0.8)[0]
     profile["days_with_zeros"] = ((low == 0) & (high > 0)).sum(axis=1)
     profile["negative_days"] = ratio(((low < 0) & (high > 0)).sum(axis=1).astype("f4"), (~unread).sum(axis=1))
+
+
+def _fit_resolution(profile: np.ndarray, x: Floats) -> None:
+    some, steps = np.abs(x[:, 1::5]), np.abs(x[:, 1::5] - x[:, :-1:5])
+    smallest = np.where(steps > 5e-5, steps, np.float32(NEVER_KW)).min(axis=1).round(4)
+    coarse = is_coarse(some, smallest[:, None]).sum(axis=1)
+    profile["resolution"] = np.where(coarse < 0.3 * (some > 0).sum(axis=1), smallest, NEVER_KW)
 
 
 def _drop_dead_days(days: Floats, low: Floats, high: Floats) -> None:

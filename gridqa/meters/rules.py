@@ -7,13 +7,12 @@ from gridqa.domain.channels import Channel
 from gridqa.domain.labels import Method, Quality, Reason
 from gridqa.domain.timeline import Timeline
 from gridqa.meters.findings import Finding, graded
-from gridqa.meters.profiles import HOME_KW
+from gridqa.meters.profiles import HOME_KW, NEVER_KW
 from gridqa.meters.windows import intervals_in, long_runs, sliding
 
 # A rule that replaces readings may look this far, so that the estimates next to them stay within a day's context.
 LONGEST_RUN_HOURS = 16
 LONGER_THAN_SUNSHINE_HOURS = 15
-_NEVER_KW = 1e6
 _FULL_REGISTERS = [2**bits - less for bits in (15, 16, 24, 31, 32) for less in (0, 1)]
 _ERROR_CODES = np.array(
     [code / 10**decimals for code in _FULL_REGISTERS + [10**n - 1 for n in range(3, 10)] for decimals in range(4)],
@@ -38,13 +37,13 @@ def highest_usual(x: Floats, profile: np.ndarray, timeline: Timeline) -> Floats:
 def impossible_values(x: Floats, ceiling: Floats, max_kw: Floats) -> list[Finding]:
     """Full registers and rows of nines far outside the meter's range, and power that its connection cannot carry."""
     size = np.abs(x)
-    cells = np.flatnonzero(size > np.fmin(np.fmax(2 * ceiling, HOME_KW), np.fmin(max_kw[:, None], _NEVER_KW)))
+    cells = np.flatnonzero(size > np.fmin(np.fmax(2 * ceiling, HOME_KW), np.fmin(max_kw[:, None], NEVER_KW)))
     row, column = np.divmod(cells, x.shape[1])
     size, usual, rated = size[row, column], np.broadcast_to(ceiling, x.shape)[row, column], max_kw[row]
     code = np.isin(size, _ERROR_CODES) & (size > np.fmax(2 * usual, 3 * HOME_KW))
     # A fuse carries more than its rating for a while, and ratings on file are often out of date.
     limit = np.where(np.isnan(rated), np.maximum(10 * usual, 3 * HOME_KW), np.fmax(2 * rated, 1.5 * usual))
-    beyond = size > np.fmin(limit, _NEVER_KW)
+    beyond = size > np.fmin(limit, NEVER_KW)
     doubtful = ~code & (beyond | (size > np.where(np.isnan(rated), 5 * usual, 1.2 * rated)))
     return [
         Finding(Reason.ERROR_CODE, Quality.REPLACED, cells[code]),

@@ -2,43 +2,56 @@
 
 import numpy as np
 
-from gridqa.domain.arrays import Floats, Ints
+from gridqa.domain.arrays import Floats, Ints, Mask
 from gridqa.domain.labels import Method, Quality, Reason
 from gridqa.domain.timeline import Timeline
 from gridqa.meters.findings import Finding
-from gridqa.meters.profiles import HOME_KW
+from gridqa.meters.profiles import HOME_KW, is_coarse
 from gridqa.meters.rules import LONGEST_RUN_HOURS
-from gridqa.meters.windows import intervals_in, padded, sliding
+from gridqa.meters.windows import intervals_in, long_runs, sliding
 
 _DECADES = np.arange(4, dtype=np.float32)
 _SHORTEST_HOURS = 7
+_TELLING_READINGS = 6
 _MOST_EVIDENCE_AN_HOUR = 2.0
 _CELLS_AT_ONCE = 2**15
 
 
-def scale_errors(x: Floats, raw: Floats, profile: np.ndarray, timeline: Timeline) -> list[Finding]:
-    """Near readings far above the meter's ceiling, find the power of ten that makes each reading usual again.
+def scale_errors(x: Floats, raw: Floats, profile: np.ndarray, max_kw: Floats, timeline: Timeline) -> Finding:
+    """Near any sign of a scale error, find the power of ten that makes each reading usual again.
 
-    The error is undone when the run also reaches a power that this meter cannot plausibly draw.
+    It is undone when the run reaches a power that this meter cannot plausibly draw, or its digits give it away.
     """
     size, reach = np.abs(x), intervals_in(LONGEST_RUN_HOURS, timeline)
-    ceiling = np.where(profile["ceiling"] > 0, profile["ceiling"], np.nan)[:, None]
-    held = np.minimum(size[:, 1:], size[:, :-1])
-    rows = np.flatnonzero((held > 1.25 * ceiling).any(axis=1))
-    highest = sliding(np.fmax, padded(held[rows], 0, 1), reach, reach - 1)
-    near = np.flatnonzero((highest > 1.25 * ceiling[rows]) & (size[rows] > 0))
+    ceiling = np.where(profile["ceiling"] > 0, profile["ceiling"], np.nan)
+    by_digits = _telling_digits(size, profile)
+    signs = by_digits.copy()
+    signs[:, 1:] |= np.minimum(size[:, 1:], size[:, :-1]) > 1.25 * ceiling[:, None]
+    rows = np.flatnonzero(signs.any(axis=1))
+    near = np.flatnonzero(_within(signs[rows], reach - _TELLING_READINGS) & (size[rows] > 0))
     row, column = rows[near // x.shape[1]], near % x.shape[1]
     parts = [np.s_[first : first + _CELLS_AT_ONCE] for first in range(0, len(near) + 1, _CELLS_AT_ONCE)]
     decade = np.concatenate([_likeliest_decade(size, row[part], column[part], profile, timeline) for part in parts])
-    highest = sliding(np.fmax, size[rows], reach, reach).take(near)
-    clear = (decade > 0) & (highest > np.maximum(2.5 * ceiling[row, 0], 0.6 * HOME_KW))
-    # Without a base load to compare with, an ordinary busy day looks like a quiet one ten times over.
-    doubtful = (decade > 0) & ~clear & (profile["floor"][row] > 0)
-    cells, repair = row * x.shape[1] + column, raw[row[clear], column[clear]] / 10.0 ** decade[clear]
-    return [
-        Finding(Reason.SCALE, Quality.REPLACED, cells[clear], 1.0, repair, Method.RESCALED),
-        Finding(Reason.SCALE, Quality.SUSPECT, cells[doubtful], 0.5),
-    ]
+
+    plausible = np.fmax(np.maximum(2.5 * ceiling, 0.6 * HOME_KW), max_kw)
+    proven = _within(size[rows] > plausible[rows, None], reach) | _within(by_digits[rows], intervals_in(3, timeline))
+    clear = (decade > 0) & proven.take(near) & (size[row, column] / 10.0**decade <= plausible[row])
+    row, column = row[clear], column[clear]
+    repair = raw[row, column] / 10.0 ** decade[clear]
+    return Finding(Reason.SCALE, Quality.REPLACED, row * x.shape[1] + column, 1.0, repair, Method.RESCALED)
+
+
+def _telling_digits(size: Floats, profile: np.ndarray) -> Mask:
+    """Varying readings that all end in zero. A day of heating looks like a quiet one ten times over, but for this."""
+    coarse = is_coarse(size, profile["resolution"][:, None])
+    coarse[:, 1:] &= size[:, 1:] != size[:, :-1]
+    telling = np.zeros(size.shape, bool)
+    np.put(telling, long_runs(coarse, _TELLING_READINGS)[0], True)
+    return telling
+
+
+def _within(mask: Mask, reach: int) -> Mask:
+    return sliding(np.fmax, mask.astype(np.float32), reach, reach) > 0
 
 
 def _likeliest_decade(size: Floats, row: Ints, column: Ints, profile: np.ndarray, timeline: Timeline) -> Ints:
@@ -63,7 +76,8 @@ def _likeliest_decade(size: Floats, row: Ints, column: Ints, profile: np.ndarray
         best[1:] = change
         for distance in range(reach, 0, -1):
             best += cost[:, reach + side * distance :][:, : best.shape[1]]
-            np.minimum(best, best.min(axis=0) + change, out=best)
+            best[0] = np.minimum(best[0], best[1:].min(axis=0) + change)
+            np.minimum(best[1:], best[0] + change, out=best[1:])
         total += best
     return total[:, at - reach].argmin(axis=0)
 
@@ -71,7 +85,7 @@ def _likeliest_decade(size: Floats, row: Ints, column: Ints, profile: np.ndarray
 def _cost(size: Floats, row: Ints, profile: np.ndarray) -> Floats:
     """How unusual each reading is once divided by each power of ten, shaped (decades, cells)."""
     ceiling = np.maximum(profile["ceiling"], 1e-9)
-    floor = np.log10(np.maximum(profile["floor"], 1e-4 * ceiling))[row]
+    floor = np.log10(np.where(profile["floor"] > 0, profile["floor"], 0.004 * ceiling))[row]
     level = np.log10(np.maximum(np.abs(profile["level"]), 0.05 * ceiling))[row]
     value = np.log10(np.where(size > 0, size, np.nan)) - _DECADES[:, None]
     cost = (
@@ -79,7 +93,8 @@ def _cost(size: Floats, row: Ints, profile: np.ndarray) -> Floats:
         + 3 * np.maximum(value - level + 0.2, 0)
         + 8 * np.maximum(value - np.log10(ceiling)[row], 0)
     )
-    cost -= cost.min(axis=0)
+    cost[1:] += 1.5 * ~is_coarse(size, profile["resolution"][row] * 10 ** _DECADES[:-1, None])
+    cost = np.minimum(cost - cost.min(axis=0), 12)
     # However large, a short run is no scale error: a car charges for hours.
     cost[0] = np.minimum(cost[0], _MOST_EVIDENCE_AN_HOUR)
     return np.nan_to_num(cost)

@@ -6,9 +6,11 @@ from gridqa.domain.arrays import Floats, Mask
 from gridqa.domain.channels import Channel
 from gridqa.domain.labels import Method, Quality, Reason
 from gridqa.domain.readings import NO_FEEDER, Readings
-from gridqa.meters.findings import Finding
+from gridqa.meters.findings import Finding, graded
+from gridqa.meters.windows import intervals_in, sliding
 
-_DEAD_PER_UNIT = 0.1
+_DEAD_PER_UNIT = 0.05
+_HIGHEST_METERED_VOLT = 5e5
 
 
 def outages(readings: Readings, p_profile: np.ndarray) -> Mask:
@@ -22,7 +24,7 @@ def outages(readings: Readings, p_profile: np.ndarray) -> Mask:
     on_feeder = readings.feeder != NO_FEEDER
     out = np.zeros(shape, bool)
     if volt is not None:
-        out = np.abs(volt) < _DEAD_PER_UNIT * readings.nominal_volt[:, None] / 2
+        out = (volt >= 0) & (volt < _DEAD_PER_UNIT * readings.nominal_volt[:, None])
         if p is not None:
             out &= (p == 0) | np.isnan(p)
         at = np.flatnonzero(out.any(axis=0))
@@ -47,10 +49,10 @@ def _on_same_feeder(mask: Mask, readings: Readings) -> np.ndarray:
 
 
 def voltage_findings(
-    raw: Floats, x: Floats, nominal_volt: Floats, profile: np.ndarray, outage: Mask, band: float
+    raw: Floats, x: Floats, readings: Readings, profile: np.ndarray, outage: Mask, band: float
 ) -> list[Finding]:
     """Undo scale errors, replace what no network delivers, and report real voltages outside the band."""
-    nominal = nominal_volt.astype(np.float32)
+    nominal = readings.nominal_volt.astype(np.float32)
     # A meter that has always read 120 V or 400 V has the wrong nominal voltage on file, not a fault.
     usual = np.where(np.abs(profile["level"] / nominal - 1) > 0.25, profile["level"], nominal)
     cells = np.flatnonzero((np.abs(x - usual[:, None]) > band * usual[:, None]) & ~outage)
@@ -58,16 +60,20 @@ def voltage_findings(
     per_unit = x[row, column] / usual[row]
     decade = np.rint(np.log10(np.maximum(per_unit, 1e-9)))
     scaled = (decade != 0) & (np.abs(decade) <= 3) & (np.abs(per_unit / 10**decade - 1) < 0.15)
-    highest = np.where(np.isnan(profile["level"][row]), 2, 1.8)  # a lost neutral gives up to √3 times nominal
-    implausible = ~scaled & ((per_unit < 0.4) | (per_unit > highest))
+    implausible = ~scaled & ((per_unit < 0.4) | (per_unit > 1.9))  # a lost neutral gives up to √3 times nominal
     # The interval in which an outage starts or ends has a true mean of anything down to zero.
     cut = outage[row, np.maximum(column - 1, 0)] | outage[row, np.minimum(column + 1, x.shape[1] - 1)]
     partial = cut & (per_unit >= 0) & (per_unit < 1)
     scaled, implausible = scaled & ~partial, implausible & ~partial
+    # A new meter that reads nothing near nominal for hours may be on another voltage level.
+    other_level = np.isnan(profile["days"][row]) & (per_unit > 1) & (x[row, column] < _HIGHEST_METERED_VOLT)
+    if other_level.any():
+        reach = intervals_in(6, readings.timeline)
+        other_level &= sliding(np.fmin, np.abs(x / usual[:, None] - 1), reach, reach)[row, column] > 0.25
     real = ~(scaled | implausible)
     repair = raw[row, column][scaled] / 10.0 ** decade[scaled].astype(float)
     return [
         Finding(Reason.SCALE, Quality.REPLACED, cells[scaled], 1.0, repair, Method.RESCALED),
-        Finding(Reason.VOLTAGE_IMPLAUSIBLE, Quality.REPLACED, cells[implausible]),
+        *graded(Reason.VOLTAGE_IMPLAUSIBLE, cells[implausible], ~other_level[implausible]),
         Finding(Reason.VOLTAGE_OUT_OF_BAND, Quality.VALID, cells[real], np.abs(per_unit[real] - 1)),
     ]

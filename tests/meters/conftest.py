@@ -1,0 +1,61 @@
+from dataclasses import dataclass, replace
+from datetime import date
+
+import numpy as np
+import pytest
+
+from gridqa.domain.channels import Channel
+from gridqa.domain.models import TrainedModel
+from gridqa.domain.readings import Readings
+from gridqa.domain.timeline import Timeline
+from gridqa.meters.decision import decide
+from gridqa.meters.estimates import fill_long_holes
+from gridqa.meters.evidence import gather_evidence
+from gridqa.meters.options import MeterOptions
+from gridqa.meters.profiles import fit_profiles
+from gridqa.meters.training import train_detector
+from gridqa.simulation.households import simulate_households
+
+
+@dataclass(frozen=True, repr=False)
+class Street:
+    """Faultless simulated homes over both a clock change and a holiday, and a detector trained on them."""
+
+    timeline: Timeline
+    power: dict
+    detector: TrainedModel
+
+    def homes(self, count=4):
+        """A copy of the active power of some homes that never export."""
+        p = self.power[Channel.P]
+        return p[p.min(axis=1) > 0][:count].copy()
+
+    def solar_home(self):
+        p = self.power[Channel.P]
+        return p[[p.min(axis=1).argmin()]].copy()
+
+    def at(self, day, hour=0.0, hours=0.5):
+        start = self.timeline.day_offsets[day] + int(2 * hour)
+        return slice(start, start + int(2 * hours))
+
+    def readings(self, p=None, **changes):
+        raw = changes.pop("raw", {}) | ({} if p is None else {Channel.P: p})
+        return replace(Readings.of(self.timeline, raw), **changes)
+
+    def clean(self, readings, profiles=None, options=None, testimony=None):
+        """All the steps, with profiles from the readings themselves unless given. An array is taken as active power."""
+        if isinstance(readings, np.ndarray):
+            return self.clean(self.readings(readings), profiles, options, testimony)[Channel.P]
+        options = options or MeterOptions()
+        profiles = fit_profiles(readings) if profiles is None else profiles
+        evidence = gather_evidence(readings, profiles, self.detector, options)
+        verdicts = decide(readings, evidence, testimony or {}, options)
+        fill_long_holes(readings, profiles, verdicts, options)
+        return verdicts
+
+
+@pytest.fixture(scope="session")
+def street():
+    timeline = Timeline(date(2025, 2, 1), date(2025, 5, 31), 30, "Europe/Berlin", frozenset({date(2025, 5, 1)}))
+    power = simulate_households(timeline, 24, np.random.default_rng(0))
+    return Street(timeline, power, train_detector([Readings.of(timeline, power)], MeterOptions(), 0))
