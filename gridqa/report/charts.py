@@ -13,7 +13,8 @@ import numpy as np
 from markupsafe import Markup
 from matplotlib import dates, ticker
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 
 from gridqa.domain.arrays import Floats
@@ -29,8 +30,12 @@ COLOURS = {
     "missing": "#565f6b",
     "verified": "#3b8f68",
     "edited": "#8a63b5",
+    "outage": "#1c2733",
+    "out of band": "#d9779f",
+    "not judged": "#d5dae0",
 }
 PROBLEMS = ("replaced", "suspect", "estimated", "missing")
+_VALID_BUT = {"outage": "outage", "voltage_out_of_band": "out of band", "too_little_history": "not judged"}
 NO_READING = "#f0d9a8"
 _INK, _RULE = "#5b6672", "#e6e9ed"
 _HEAT = LinearSegmentedColormap.from_list("heat", ["#f3f7fa", "#9cc5dd", "#2f78a6", "#12324d"]).with_extremes(
@@ -137,6 +142,15 @@ def quality_trend(days: Rows, first_day: date, last_day: date) -> Figure:
     return figure
 
 
+def _label(row: Any) -> str:
+    return _VALID_BUT.get(row.reason, "") if row.quality == "valid" else str(row.quality)
+
+
+def flag_labels(readings: Rows) -> list[str]:
+    """The keys of `COLOURS` that mark these readings."""
+    return sorted({_label(row) for row in readings} & COLOURS.keys())
+
+
 def _plausible_range(readings: Rows) -> tuple[float, float]:
     """That of the cleaned values, so that one wild reading cannot flatten all the others."""
     for name in ("value", "raw_value"):
@@ -157,9 +171,9 @@ def raw_and_cleaned(series: MeterSeries, rows: Rows, zone: str) -> Figure:
     _line(axes, x, shown_raw, length.max(), color=COLOURS["raw"], linewidth=0.9)
     _line(axes, x, value, length.max(), color=COLOURS["cleaned"], linewidth=1.1)
 
-    quality = np.array([row.quality for row in rows])
-    for name in COLOURS.keys() & set(quality):
-        has = quality == name
+    labels = np.array([_label(row) for row in rows])
+    for name in flag_labels(rows):
+        has = labels == name
         # A strip along the top, on which even one interval of a long range can be seen.
         width = np.maximum(length[has], (x[-1] - x[0]) / 500)
         spans = _joined(start[has], start[has] + width)
@@ -178,7 +192,6 @@ def raw_and_cleaned(series: MeterSeries, rows: Rows, zone: str) -> Figure:
             textcoords="offset points",
             ha="left" if is_left else "right",
             color=COLOURS["replaced"],
-            bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.85, "pad": 1.5},
             zorder=5,
         )
     axes.set(ylim=(low, high), ylabel=CHANNELS[series.channel][1])
@@ -200,20 +213,22 @@ def heat_maps(series: MeterSeries, zone: str) -> Figure:
     first_day, last_day = local[0].date(), local[-1].date()
     cell = np.array([[stamp.hour, (stamp.date() - first_day).days] for stamp in local]).T
     low, high = _plausible_range(rows)
+    scale, is_due = ScalarMappable(Normalize(low, high), _HEAT), np.zeros((24, cell[1].max() + 1), bool)
+    is_due[tuple(cell)] = True
     extent = (dates.date2num(first_day) - 0.5, dates.date2num(last_day) + 0.5, 24, 0)
     for left, title, name in ((0.06, "Raw", "raw_value"), (0.505, "Cleaned", "value")):
-        highest = np.full((24, cell[1].max() + 1), np.nan)
+        highest = np.full(is_due.shape, np.nan)
         lowest, values = highest.copy(), np.clip(_column(rows, name), 2 * low - high, 2 * high - low)
         np.fmax.at(highest, tuple(cell), values)
         np.fmin.at(lowest, tuple(cell), values)
         axes = figure.add_axes((left, 0.12, 0.425, 0.78))
-        shown = np.where(lowest < low, lowest, highest)
-        image = axes.imshow(shown, _HEAT, vmin=low, vmax=high, aspect="auto", extent=extent, interpolation="none")
+        colours = scale.to_rgba(np.where(lowest < low, lowest, highest))
+        axes.imshow(np.where(is_due[..., None], colours, 1), aspect="auto", extent=extent, interpolation="none")
         axes.set_title(title, loc="left", fontsize=10)
         axes.set_yticks(range(0, 25, 6), [f"{hour:02}:00" if title == "Raw" else "" for hour in range(0, 25, 6)])
         axes.grid(False)
         _day_axis(axes, first_day, last_day, 5)
-    bar = figure.colorbar(image, figure.add_axes((0.945, 0.12, 0.01, 0.78)), ticks=ticker.MaxNLocator(4))
+    bar = figure.colorbar(scale, figure.add_axes((0.945, 0.12, 0.01, 0.78)), ticks=ticker.MaxNLocator(4))
     bar.ax.set_title(CHANNELS[series.channel][1], fontsize=9.5, loc="left")
     bar.ax.spines[:].set_visible(False)
     return figure

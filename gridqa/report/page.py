@@ -49,7 +49,7 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for function in (words.amount, words.counted, words.day_name, words.duration, words.percent):
+    for function in (words.amount, words.check_finding, words.counted, words.day_name, words.duration, words.percent):
         environment.filters[function.__name__] = function
     environment.filters["with_code"] = _with_code
     environment.globals.update(

@@ -9,7 +9,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from gridqa.report.content import Content, Grids, Meters
-from gridqa.report.words import counted, day_name, day_range, duration, percent
+from gridqa.report.words import check_finding, counted, day_name, day_range, duration, percent
 
 _NIGHT = timedelta(hours=36)
 """A nightly run that is older than this has been missed."""
@@ -112,9 +112,11 @@ def _of_checks(content: Content) -> Iterator[Finding]:
         newest = content.meters.days[-1]
         # What a check found before the day was first published has been put right since.
         warned = [check for check in warned if (check.day, check.run_id) >= (newest.day, newest.first_run_id)]
+    is_whole = content.feeder_id is None and content.meter_id is None
     for check in warned[:3]:
-        text = f"The fleet's check `{check.check_name}` warned of {day_name(check.day)}: {check.detail}."
-        yield Finding(Tone.LOOK, text, "checks")
+        when = f"On {day_name(check.day)}{'' if is_whole else ', in the fleet as a whole'}"
+        text = f"{when}, {check_finding(check)} (check `{check.check_name}`)."
+        yield Finding(Tone.LOOK if is_whole else Tone.NOTE, text, "checks")
 
 
 def _of_meters(content: Content, meters: Meters) -> Iterator[Finding]:
@@ -125,6 +127,10 @@ def _of_meters(content: Content, meters: Meters) -> Iterator[Finding]:
     else:
         is_unusual = share > max(2 * usual, usual + _UNUSUAL_SHARE) or share > 0.5
         yield Finding(Tone.LOOK if is_unusual else Tone.GOOD, f"{text}; usually {percent(1 - usual)} are.", "trend")
+    if (newest := meters.days[-1]).not_judged:
+        share = newest.not_judged / newest.expected
+        text = f"{percent(share)} of that day's readings had too little history to be judged by more than simple rules."
+        yield Finding(Tone.NOTE, text)
     if content.is_of_now and content.made_at - meters.published_at > _NIGHT:
         today = content.made_at.astimezone(ZoneInfo(content.zone)).date()
         if today - meters.last_day > _STALE:

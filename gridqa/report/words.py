@@ -1,6 +1,7 @@
 """Numbers, days and times as the report writes them."""
 
 from datetime import date, timedelta
+from typing import Any
 
 ABSENT = "–"
 CHANNELS = {
@@ -9,6 +10,22 @@ CHANNELS = {
     "q_kvar": ("reactive power", "kvar"),
     "v_volt": ("voltage", "V"),
 }
+_CHECKS = {
+    "meters_reporting": "only {} of the meters reported",
+    "nulls": "{} of the readings were absent from meters that reported",
+    "ranges": "{} of the readings were out of any plausible range",
+    "share_changed": "cleaning replaced {} of a shard's readings",
+    "energy_moved": "cleaning moved {} of a shard's energy",
+}
+
+
+def check_finding(check: Any) -> str:
+    """gridqa's own checks in plain words; the user's as they were recorded."""
+    if check.check_name in _CHECKS and check.observed is not None:
+        return _CHECKS[check.check_name].format(percent(check.observed))
+    if check.check_name == "freshness" and check.observed is not None:
+        return f"the readings stop {duration(timedelta(hours=check.observed))} before the day's end"
+    return str(check.detail)
 
 
 def counted(count: int, noun: str) -> str:

@@ -49,7 +49,7 @@ def public_views(tx: Transaction) -> dict[str, View]:
 def as_markdown(tx: Transaction) -> str:
     views = public_views(tx).values()
     functions: Sequence[Any] = tx.rows(
-        """select format('%%s(%%s)', proname, pg_get_function_arguments(oid)), obj_description(oid, 'pg_proc')
+        """select format('%%s(%%s)', proname, pg_get_function_identity_arguments(oid)), obj_description(oid, 'pg_proc')
         from pg_proc where pronamespace = 'gridqa'::regnamespace and proretset order by proname"""
     )
     parts = [_PREFACE, _table(["View", "Holds"], [[f"[`{x.name}`](#{x.name})", x.comment] for x in views])]

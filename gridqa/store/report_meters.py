@@ -48,9 +48,10 @@ def newest_day(tx: Transaction, scope: Scope) -> Any:
 def daily_quality(tx: Transaction, scope: Scope) -> Rows:
     return scope.rows(
         tx,
-        f"""select day, {_EXPECTED} as expected, suspect, replaced, estimated, missing, first_run_id from (
+        f"""select day, {_EXPECTED} as expected, suspect, replaced, estimated, missing, not_judged, first_run_id from (
             select day, sum(valid) as valid, sum(suspect) as suspect, sum(replaced) as replaced,
                 sum(estimated) as estimated, sum(missing) as missing, sum(verified) as verified, sum(edited) as edited,
+                coalesce(sum(valid) filter (where unlisted_reason is not null), 0) as not_judged,
                 min(run_id) as first_run_id
             from clean_days where {_DAYS} and {scope.series} group by day
         ) days order by day""",
@@ -110,8 +111,8 @@ def worst_events(tx: Transaction, scope: Scope, limit: int, per_cause: int) -> R
 def attention(tx: Transaction, scope: Scope, limit: int) -> Rows:
     return scope.rows(
         tx,
-        f"""select *, count(*) over () as meters, count(*) filter (where is_ongoing) over () as ongoing
-        from meter_attention_between(%(first)s, %(last)s) where {_NAMED} order by rank limit %(limit)s""",
+        """select *, count(*) over () as meters, count(*) filter (where is_ongoing) over () as ongoing
+        from meter_attention_between(%(first)s, %(last)s, %(feeder)s, %(meter)s) order by rank limit %(limit)s""",
         limit=limit,
     )
 
@@ -135,7 +136,7 @@ def readings(tx: Transaction, scope: Scope) -> Rows:
     """For the scope of one meter."""
     return scope.rows(
         tx,
-        f"""select channel, ts, minutes, raw_value, value, quality from readings_clean
+        f"""select channel, ts, minutes, raw_value, value, quality, reason from readings_clean
         where meter_id = %(meter)s and {_DAYS} order by channel, ts""",
     )
 

@@ -33,7 +33,7 @@ def failed_checks(tx: Transaction, asked: Scope, warned_from: date) -> Sequence[
     """A row per day and check, as the last run that failed it found it. Holds come first, however old."""
     return tx.rows(
         """select * from (
-            select distinct on (day, check_name) day, check_name, severity, detail, run_id, is_holding
+            select distinct on (day, check_name) day, check_name, severity, observed, detail, run_id, is_holding
             from check_results
             where not passed and day between %(first)s and %(last)s and (is_holding or day >= %(warned)s)
             order by day, check_name, is_holding desc, run_id desc, detail

@@ -23,7 +23,9 @@ call describe_view('daily_findings', '`meter_events` cut at local midnight, so t
     "hours": "How long it lasts that day.", "impact_kwh": "Energy at stake that day, as in `meter_events`.",
     "is_network": "The readings are true, and the finding is about the network: an outage, or a voltage out of band."}');
 
-create function meter_attention_between(first_day date, last_day date) returns table (
+create function meter_attention_between(
+    first_day date, last_day date, only_feeder text default null, only_meter text default null
+) returns table (
     rank bigint, meter_id text, feeder_id text, is_ongoing boolean, hours_affected double precision,
     impact_kwh double precision, main_reason text, last_finding_ts timestamptz
 ) language sql stable as $$
@@ -31,6 +33,7 @@ create function meter_attention_between(first_day date, last_day date) returns t
         select meter_id, feeder_id, channel, reason, sum(hours) as hours, sum(impact_kwh::numeric) as impact_kwh,
             max(end_ts) as last_ts, sum(hours) filter (where day = last_day) as last_day_hours
         from gridqa.daily_findings where day between first_day and last_day and not is_network
+            and (only_feeder is null or feeder_id = only_feeder) and (only_meter is null or meter_id = only_meter)
         group by meter_id, feeder_id, channel, reason
     ), by_channel as (
         select *, sum(hours::numeric) over same as channel_hours, sum(last_day_hours) over same >= 6 as is_ongoing
@@ -44,7 +47,7 @@ create function meter_attention_between(first_day date, last_day date) returns t
     )
     select row_number() over (order by is_ongoing desc, hours desc, impact_kwh desc, meter_id), * from by_meter
 $$;
-comment on function meter_attention_between is '`meter_attention` for those days.';
+comment on function meter_attention_between is '`meter_attention` for those days, and if given, within one feeder or of one meter.';
 
 create view meter_attention as
 select ranked.* from (select max(day) as day from clean_days) newest,

@@ -31,9 +31,7 @@ def test_values_and_times_are_exact_across_chunks(loaded, tmp_path, monkeypatch,
     path = tmp_path / name
     export_view(loaded, "readings_clean", path, ONE_DAY, exact=True)
     is_csv = "csv" in name
-    found = (
-        pd.read_csv(path, dtype={"meter_id": str}, engine="pyarrow") if is_csv else pd.read_parquet(path)
-    )
+    found = pd.read_csv(path, dtype={"meter_id": str}, engine="pyarrow") if is_csv else pd.read_parquet(path)
     wanted = query(loaded, "select * from readings_clean where day = '2025-03-30' order by meter_id, channel, ts")
     assert len(found) == 46 * (3 * 12 + 5)
     assert found.meter_id.tolist() == wanted.meter_id.tolist()

@@ -47,6 +47,10 @@ def test_a_good_night(context):
     assert "On 6 Mar 2024" in verdict(context, run_id=1)
 
 
+def test_readings_that_were_not_judged_are_not_passed_off_as_good(context):
+    assert "100% of that day&#39;s readings had too little history" in verdict(context)
+
+
 def test_a_held_day_is_not_all_right_until_it_is_published(context):
     load(context, NIGHT[NIGHT.meter_id == "H01"])
     with pytest.raises(GridqaError):
@@ -67,9 +71,11 @@ def test_silent_meters_need_a_look(context):
     run(context)
     found = verdict(context)
     assert found.startswith("Last night needs a look.")
-    for words in ("meters_reporting warned of 7 Mar 2024", "5 meters have an ongoing"):
+    for words in ("On 7 Mar 2024, only 80.0% of the meters reported", "5 meters have an ongoing"):
         assert words in found
-    assert 79 < float(re.search(r"([\d.]+)% of readings", found)[1]) <= 80
+    assert verdict(context, meter_id="H25").startswith("Last night was all right.")
+    assert verdict(context, meter_id="H01").startswith("Last night needs a look.")
+    assert 79 < float(re.search(r"([\d.]+)% of readings were good", found)[1]) <= 80
     assert verdict(context, last_day=day(5)).startswith("6 Mar 2024 was all right.")
 
 
