@@ -62,8 +62,8 @@ def count_peaks(profile: np.ndarray, days: Floats) -> None:
     profile["held_scale"], scale = np.sqrt(np.maximum(variance, 0)), profile["scale"]
     profile["held_by_hour"] = np.sqrt(ratio(_blurred(squares, "wrap"), _blurred(count, "wrap")))
     steps = np.abs(x[:, ::7] - before[:, ::7])
-    profile["step"], rough = quantiles(steps, 0.5, 0.95)
-    profile["unit"] = unit = np.clip(4 * rough, 0.25 * scale, scale)
+    profile["step"], rough = quantiles(steps, 0.5, 0.99)
+    profile["unit"] = unit = np.clip(3 * rough, 0.25 * scale, scale)
     tops = (x >= np.maximum(before, after)) & (x - np.minimum(before, after) > unit[:, None])
     tops[:, :2] = tops[:, -2:] = False
     _count_shapes(profile, x, np.flatnonzero(tops), per_day)

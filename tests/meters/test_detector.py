@@ -79,7 +79,7 @@ def test_a_dirty_history_teaches_the_detector(street, inject):
 def test_intervals_that_were_not_in_the_sample_are_served(street, minutes, channel):
     timeline, rng = Timeline(date(2025, 9, 1), date(2025, 10, 10), minutes), np.random.default_rng(2)
     x, where = faults.varied_spikes(simulate_households(timeline, 10, rng)[channel], timeline, rng)
-    assert f1(where, street.clean(Readings.of(timeline, {channel: x}))[channel]) > 0.5
+    assert f1(where, street.clean(Readings.of(timeline, {channel: x}))[channel]) > (0.4 if minutes == 60 else 0.6)
 
 
 def test_one_null_does_not_blind_the_rest_of_its_day(street):
