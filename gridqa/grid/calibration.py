@@ -5,7 +5,7 @@ from statistics import NormalDist
 import numpy as np
 
 from gridqa.domain.arrays import Floats, Ints, Mask
-from gridqa.grid.detector import Detector, Inputs
+from gridqa.grid.detector import VIEWS, Detector, Inputs
 from gridqa.grid.gaussian import Gaussian
 from gridqa.grid.signals import Signals
 
@@ -17,16 +17,13 @@ def calibrate(detector: Detector, inputs: Inputs, learning: Mask, normal: Mask, 
     signals, residuals = detector.signals, detector.residuals(inputs.scaled, inputs.calendar)
     order = _related_order(signals, residuals[learning].clip(-8, 8))
     peers = [order[signals.feature[order] == feature] for feature in np.unique(signals.feature)]
-    for view, sets, values in (
-        ("grid", [order], residuals),
-        ("peers", peers, residuals),
-        ("plain", peers, inputs.scaled),
-    ):
-        tamed = values[learning].clip(-8, 8)
+    for view in VIEWS:
+        tamed = (inputs.scaled if view.startswith("plain") else residuals)[learning].clip(-8, 8)
+        sets = peers if view.endswith("peers") else [order]
         groups = [group for whole in sets for group in np.array_split(whole, -(-len(whole) // MAX_GROUP))]
         detector.groups[view] = [(group, Gaussian.fitted(tamed[:, group])) for group in groups]
 
-    z_scores = detector.z_scores(residuals)
+    z_scores = detector.z_scores(inputs)
     present = np.isfinite(inputs.raw) & normal[:, None]
     for view, z in z_scores.items():
         now, before = z.clip(-4, 4) * present, np.nan_to_num(inputs.before(z.clip(-4, 4)))
@@ -36,7 +33,7 @@ def calibrate(detector: Detector, inputs: Inputs, learning: Mask, normal: Mask, 
         detector.usual[f"{name}_surprise"] = np.log((present.sum(0) + 1) / ((flat & present).sum(0) + 1))
 
     # Some signals stray far more often than a Gaussian would. Scaling by a high quantile gives all the same say.
-    for view, size in detector.deviations(inputs, z_scores).items():
+    for view, size in detector.deviations(inputs, z_scores):
         size = np.where(present | ~present.any(0), size, np.nan)[normal]
         tail = np.maximum(_tail(size, 0.1 if has_events else 0.002), 1 if view == "flat" else 0.8)
         if not has_events:

@@ -1,14 +1,15 @@
 """The default detector. It scores with NumPy alone.
 
-The autoencoder's residuals are looked at in several views, and a snapshot's score is the largest deviation in any:
+A snapshot's score is the largest deviation of any signal in any of these views:
 
-- `grid`: each signal against all the others. This finds a broken relation, such as a biased sensor.
-- `peers`: against the same feature at the other nodes. This finds real events, which the physics explains away.
-- `grid_jump`, `peers_jump`: how much either grew since the snapshot before.
+- `grid`: the autoencoder's residual against those of all other signals. Finds a broken relation, such as a bias.
+- `peers`: against the same feature at the other nodes. Finds real events, which the physics would explain away.
+- `plain_grid`, `plain_peers`: the same of the values themselves, for faults that the autoencoder partly follows.
+- `..._jump`: how much each of those grew since the snapshot before.
 - `flat`: values that repeat exactly, or are exactly zero, where they rarely do.
 """
 
-import functools
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from typing import Self
 
@@ -23,8 +24,11 @@ from gridqa.grid.signals import Signals
 from gridqa.grid.snapshots import Scores, Snapshots
 
 FORMAT = 1
+VIEWS = ("grid", "peers", "plain_grid", "plain_peers")
 MIN_COVERAGE = 0.5
 FLAT_STEPS = 3
+FLAT_CAUSE = 3.5
+"""A signal this unlikely to be flat is blamed as a cause, however far its effects pushed others."""
 HOLD_STEPS = 6
 HOLD_GAIN = 1.3
 CONTEXT = HOLD_STEPS + FLAT_STEPS
@@ -74,7 +78,7 @@ class Detector:
     signals: Signals
     weights: dict[str, Floats] = field(default_factory=dict)
     groups: dict[str, list[tuple[Ints, Gaussian]]] = field(default_factory=dict)
-    """The sets of signals that are judged together. `plain` is `peers` without the autoencoder, and only blames."""
+    """For each of `VIEWS`: the sets of signals that are judged together."""
     usual: dict[str, Floats] = field(default_factory=dict)
     """Per signal, from normal snapshots: `repeat_surprise`, `zero_surprise`, and each view's `_memory` and `_tail`."""
 
@@ -93,9 +97,13 @@ class Detector:
             shown = np.where(np.abs(residuals) > 3, np.nan, scaled)
         return residuals
 
-    def z_scores(self, residuals: Floats) -> dict[str, Floats]:
-        leniency = self._leniency(residuals)
-        return {view: self._conditional(view, residuals) / leniency for view in ("grid", "peers")}
+    def z_scores(self, inputs: Inputs) -> dict[str, Floats]:
+        z_scores = {}
+        for prefix, values in (("", self.residuals(inputs.scaled, inputs.calendar)), ("plain_", inputs.scaled)):
+            leniency = self._leniency(values)
+            for view in (f"{prefix}grid", f"{prefix}peers"):
+                z_scores[view] = self._conditional(view, values) / leniency
+        return z_scores
 
     def _conditional(self, view: str, values: Floats) -> Floats:
         z = np.zeros_like(values)
@@ -103,23 +111,23 @@ class Detector:
             z[:, members] = gaussian.z_scores(values[:, members])
         return z
 
-    def _leniency(self, residuals: Floats) -> Floats:
-        """A season that training never saw raises a feature's residuals at most nodes; an event, at a few."""
-        leniency = np.ones_like(residuals)
+    def _leniency(self, values: Floats) -> Floats:
+        """Rare weather or a new season moves a feature at most nodes; an event, at a few."""
+        leniency = np.ones_like(values)
         for feature in np.flatnonzero(np.bincount(self.signals.feature) >= MIN_PEERS):
             peers = self.signals.feature == feature
-            typical = np.median(np.nan_to_num(np.abs(residuals[:, peers])), axis=1, keepdims=True)
+            typical = np.median(np.nan_to_num(np.abs(values[:, peers])), axis=1, keepdims=True)
             leniency[:, peers] = typical.clip(1, MAX_LENIENCY)
         return leniency
 
-    def deviations(self, inputs: Inputs, z_scores: dict[str, Floats]) -> dict[str, Floats]:
+    def deviations(self, inputs: Inputs, z_scores: dict[str, Floats]) -> Iterator[tuple[str, Floats]]:
         """Every view, shaped (times, signals), before the signals' tails are evened out."""
-        views = {}
         for view, z in z_scores.items():
             size, memory = np.abs(z), self.usual[f"{view}_memory"]
             growth = size - memory * inputs.before(np.where(np.isnan(inputs.raw), np.nan, size))
-            views[view], views[f"{view}_jump"] = size, np.fmax(growth, 0) / np.sqrt(1 - memory**2)
-        return views | {"flat": self._flatness(inputs)}
+            yield view, size
+            yield f"{view}_jump", np.fmax(growth, 0) / np.sqrt(1 - memory**2)
+        yield "flat", self._flatness(inputs)
 
     def _flatness(self, inputs: Inputs) -> Floats:
         """The z-score that is as unlikely as a node's repeats and zeros over the last few snapshots."""
@@ -132,12 +140,16 @@ class Detector:
         return np.sqrt(2 * surprise * (total / np.maximum(most, 1e-9))[:, node])
 
     def judge(self, inputs: Inputs, threshold: float = np.inf, *, with_past: bool = True) -> Scores:
-        views = self.deviations(inputs, self.z_scores(self.residuals(inputs.scaled, inputs.calendar)))
-        for view in views:
-            views[view] /= self.usual[f"{view}_tail"]
-        evidence = level = np.maximum(views["grid"], views["peers"])
+        level, fresh = np.zeros_like(inputs.scaled), np.zeros_like(inputs.scaled)
+        for view, size in self.deviations(inputs, self.z_scores(inputs)):
+            size = size / self.usual[f"{view}_tail"]
+            np.maximum(fresh, size, out=fresh)
+            if view in VIEWS:
+                np.maximum(level, size, out=level)
+            elif view == "flat":
+                flat = (size > FLAT_CAUSE) & with_past
+        evidence = fresh if with_past else level
         if with_past:
-            evidence = fresh = functools.reduce(np.maximum, views.values())
             # An event that has begun goes on for as long as its signal stays nearly as far out.
             for _ in range(HOLD_STEPS):
                 evidence = np.fmax(fresh, np.minimum(inputs.before(evidence), HOLD_GAIN * level))
@@ -150,9 +162,8 @@ class Detector:
         alarm = score > threshold
 
         scaled = inputs.scaled[alarm]
-        witnesses = [self.residuals(scaled, inputs.calendar[alarm], rounds=4), self._conditional("plain", scaled)]
-        flat = (views["flat"][alarm] > 3.5) & with_past
-        weights = blame_weights(witnesses, evidence[alarm], flat, self.signals.feature, threshold)
+        witnesses = [self.residuals(scaled, inputs.calendar[alarm], rounds=4), self._conditional("plain_peers", scaled)]
+        weights = blame_weights(witnesses, evidence[alarm], flat[alarm], self.signals.feature, threshold)
         blame = changed[alarm] * (1 + weights.max(1))[:, None, None]
         blame[:, self.signals.node, self.signals.feature] = weights
         shares = blame / blame.sum((1, 2), keepdims=True)
@@ -178,7 +189,7 @@ class Detector:
                 (members, Gaussian(arrays[f"{view}.mean.{number}"], arrays[f"{view}.precision.{number}"]))
                 for number, members in under(f"{view}.members.").items()
             ]
-            for view in ("grid", "peers", "plain")
+            for view in VIEWS
         }
         return cls(Signals(**under("signals.")), under("weights."), groups, under("usual."))
 

@@ -3,6 +3,7 @@
 from types import ModuleType
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from gridqa.domain.arrays import Mask
 from gridqa.domain.errors import GridqaError
@@ -28,7 +29,8 @@ def train(
 
 def score(model: TrainedModel, snapshots: Snapshots) -> Scores:
     """A score depends on its snapshot and the `model.settings["context"]` before it, and on nothing else."""
-    scores: Scores = _method(model).score(model, snapshots)
+    with threadpool_limits(1, "blas"):
+        scores: Scores = _method(model).score(model, snapshots)
     return scores
 
 

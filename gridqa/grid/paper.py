@@ -5,6 +5,7 @@ A window's mean squared error is the score of the snapshot that ends it.
 """
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from itertools import pairwise
 from typing import Any
 
@@ -16,7 +17,7 @@ from gridqa.domain.arrays import Floats, Ints, Mask
 from gridqa.domain.errors import GridqaError
 from gridqa.domain.models import TrainedModel
 from gridqa.domain.timeline import DAY_S
-from gridqa.grid.fitting import Curves, best_device, fit, seeded
+from gridqa.grid.fitting import Curves, best_device, fit, one_thread, seeded
 from gridqa.grid.options import GridOptions
 from gridqa.grid.progress import Progress, silent
 from gridqa.grid.snapshots import Scores, Snapshots
@@ -178,7 +179,7 @@ def train(snapshots: Snapshots, options: GridOptions, seed: int = 0, progress: P
         "context": WINDOW - 1,
     }
     windows = Windows(snapshots, settings, arrays)
-    with seeded(seed):
+    with seeded(seed), one_thread() if options.paper_model == "lstm" else nullcontext():
         network, first = _fit_phase(windows, assumed_normal, 1, options, progress)
         kept = np.sort(np.argsort(windows.mean_errors(network))[: int(len(ends) * KEPT_SHARE)])
         network, second = _fit_phase(windows, ends[kept], 2, options, progress)

@@ -13,7 +13,7 @@ from gridqa.domain.timeline import DAY_S
 from gridqa.grid import network
 from gridqa.grid.calibration import calibrate
 from gridqa.grid.detector import CONTEXT, FORMAT, MIN_COVERAGE, Detector, Inputs, held_out
-from gridqa.grid.fitting import Curves, best_device, fit, seeded
+from gridqa.grid.fitting import Curves, best_device, fit, one_thread, seeded
 from gridqa.grid.options import GridOptions
 from gridqa.grid.progress import Progress, silent
 from gridqa.grid.signals import Signals
@@ -23,8 +23,9 @@ from gridqa.grid.threshold import alarm_threshold, widened
 BATCH = 128
 LONGEST_EVENT_S = 3 * DAY_S
 RECENT_S = 28 * DAY_S
-UNSEEN_SEASONS_MARGIN = 0.4
-"""Held-out days are of seasons that the model has seen. With less than a year of history, the next weeks are not."""
+# Held-out days lie between days that the model learnt, so the future is harder, and most so in an unseen season.
+FUTURE_MARGIN = 1.15
+UNSEEN_SEASONS_MARGIN = 0.3
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Parts:
     past: bool = True
 
 
+@one_thread()
 def train(
     snapshots: Snapshots, options: GridOptions, seed: int = 0, progress: Progress = silent, parts: Parts | None = None
 ) -> TrainedModel:
@@ -51,35 +53,35 @@ def train(
             f"Only {usable.sum()} snapshots have half of the grid's values, and training needs about 200, "
             "over a week or more. Load more snapshots."
         )
-    normal, curves, metrics = usable, {}, {}
-    phases = (1, 2) if parts.phase_2 else (1,)
-    for phase in phases:
-        detector, final = Detector(signals), phase == phases[-1]
-        if parts.autoencoder:
-            # The newest weeks make up a fifth of the examples at least, so that a changed grid is learnt soon.
-            repeats = np.where(recent, np.clip(round(0.25 / recent.mean()), 1, 8), 1)
-            examples = np.arange(len(snapshots)).repeat(repeats * (normal & ~checking))
-            # Phase 1 is short, so that it cannot learn the events by heart.
-            steps = min(max(len(examples) // 3, 1200), 3000) if final else min(max(len(examples) // 8, 300), 1200)
-            with seeded(seed + phase):
-                detector.weights, learnt = _fit_network(
-                    inputs, signals, examples, np.flatnonzero(normal & checking), steps, phase, progress
-                )
-            curves |= learnt.named(phase)
-            metrics[f"phase_{phase}_validation_loss"] = min(learnt.validation)
-        if not final:
-            # A covariance would learn the events, and so hide them. They are among the snapshots rebuilt worst.
-            worst = np.nan_to_num(np.abs(detector.residuals(inputs.scaled, inputs.calendar))).max(1)
-            best = usable & (worst <= np.quantile(worst[usable], 0.8))
-            calibrate(detector, inputs, best, usable, has_events=True)
-            score = detector.judge(inputs, with_past=parts.past).score
-            kept = usable & ~_passing(widened(score > alarm_threshold(score[usable], 0.001), 1), snapshots.time_s)
-            normal = kept if min(kept[checking].sum(), kept[~checking].sum()) >= 24 else usable
+    # The newest weeks make up about a fifth of the examples at least, so that a changed grid is learnt soon.
+    repeats = np.where(recent, np.clip(round(0.25 / recent.mean()), 1, 8), 1)
+    curves: dict[str, list[float]] = {}
+    metrics: dict[str, float] = {}
+
+    def learnt(phase: int, normal: Mask, *, brief: bool) -> Detector:
+        if not parts.autoencoder:
+            return Detector(signals)
+        examples = np.arange(len(snapshots)).repeat(repeats * (normal & ~checking))
+        steps = min(max(len(examples) // 8, 300), 1200) if brief else min(max(len(examples) // 3, 1200), 3000)
+        with seeded(seed + phase):
+            weights, losses = _fit_network(
+                inputs, signals, examples, np.flatnonzero(normal & checking), steps, phase, progress
+            )
+        curves.update(losses.named(phase))
+        metrics[f"phase_{phase}_validation_loss"] = min(losses.validation)
+        return Detector(signals, weights)
+
+    # Where phase 2 follows, phase 1 is brief, so that it cannot learn the events by heart.
+    normal, detector = usable, learnt(1, usable, brief=parts.phase_2)
+    if parts.phase_2:
+        kept = usable & ~_passing(_events(detector, inputs, usable, parts), snapshots.step_s)
+        normal = kept if min(kept[checking].sum(), kept[~checking].sum()) >= 24 else usable
+        detector = learnt(2, normal, brief=False)
 
     calibrate(detector, inputs, normal & ~checking, normal, has_events=not parts.phase_2)
     score = detector.judge(inputs, with_past=parts.past).score
     unseen_seasons = max(1 - (snapshots.time_s[-1] - snapshots.time_s[0]) / (365 * DAY_S), 0)
-    margin = 1 + UNSEEN_SEASONS_MARGIN * unseen_seasons
+    margin = FUTURE_MARGIN + UNSEEN_SEASONS_MARGIN * unseen_seasons
     threshold = round(float(margin * alarm_threshold(score[usable & checking], options.false_alarm_rate)), 4)
     metrics |= {
         "signals": len(signals),
@@ -101,11 +103,20 @@ def train(
     return TrainedModel(detector.to_arrays(), settings, seed, metrics, curves)
 
 
-def _passing(events: Mask, time_s: Ints) -> Mask:
+def _events(detector: Detector, inputs: Inputs, usable: Mask, parts: Parts) -> Mask:
+    """What phase 1 finds anomalous, with a snapshot on either side."""
+    # A covariance would learn the events, and so hide them. They are among the fifth that was rebuilt worst.
+    worst = np.nan_to_num(np.abs(detector.residuals(inputs.scaled, inputs.calendar))).max(1)
+    calibrate(detector, inputs, usable & (worst <= np.quantile(worst[usable], 0.8)), usable, has_events=True)
+    score = detector.judge(inputs, with_past=parts.past).score
+    return widened(score > alarm_threshold(score[usable], 0.001), 1)
+
+
+def _passing(events: Mask, step_s: int) -> Mask:
     """Only the events that end within days. What lasts longer is the grid's new normal."""
     passing = events.copy()
     for start, stop in np.flatnonzero(np.diff(widened(events, 3), prepend=False, append=False)).reshape(-1, 2):
-        if stop - start > 24 and np.median(np.diff(time_s[start:stop])) * (stop - start) > LONGEST_EVENT_S:
+        if stop - start > max(24, LONGEST_EVENT_S / step_s):
             passing[start:stop] = False
     return passing
 
