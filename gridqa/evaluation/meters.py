@@ -94,8 +94,10 @@ def evaluate_meters(readings: Readings | None, options: MeterOptions, seed: int)
 
     spikes = [trial(name, inject) for name, inject in _SPIKES.items()]
     untouched = trial("none", lambda values, *_: (values, np.zeros(values.shape, bool)))
-    field, methods, ablation, nightly = trial("field faults", faults.field_faults), [], [], []
-    for each in (untouched, *spikes, field):
+    methods: list[Row] = []
+    ablation: list[Row] = []
+    nightly: list[Row] = []
+    for each in (untouched, *spikes, trial("field faults", faults.field_faults)):
         models = _train(each.readings, options, seed)
         methods += _compare_methods(each, models, options, seed)
         if any(each is other for other in spikes):

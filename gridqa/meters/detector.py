@@ -64,6 +64,7 @@ class Detector:
         odds = probability / (1 - probability) * self._proneness(found, profile["spikes_by_height"][row], series)
         # Where the profile is out of date, a peak is at most suspect, and only if it stands out from its own day.
         most = np.where(found.unfamiliar_day, np.where(found.tops_its_day, 0.5, _LEAST_TO_SUSPECT), _SUREST)
+        most = np.where(found.open_ended, np.minimum(most, 0.5), most)
         probability = np.minimum(odds / (1 + odds), most).round(3)
         caution = np.where(profile["days"][row] < _WELL_KNOWN_DAYS, _LEAST_TO_REPLACE_EARLY, 0)
         replace = np.maximum(self.replace, caution if series in self.learnt else _LEAST_TO_REPLACE_UNTRAINED)

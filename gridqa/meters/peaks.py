@@ -33,6 +33,9 @@ class Candidates:
     unfamiliar_day: Mask
     """The meter holds such levels today, though it never did in its history: its profile is out of date."""
     tops_its_day: Mask
+    """It stands out from the levels of its own day too."""
+    open_ended: Mask
+    """Nothing is known of one side, so it may be the edge of a load that lasts."""
     repair: Floats
     context: Floats
     in_usual_range: Mask
@@ -57,6 +60,7 @@ def find_candidates(
 
     # A dip is described as the peak that it would be upside down.
     value, ring = sign * x.take(cells), sign * around(x, row, column, _RING)
+    open_ended = np.isnan(ring[:2]).all(axis=0) | np.isnan(ring[4:6]).all(axis=0)
     left, right, twin = _flanks(value, ring)
     base = np.minimum(left.min(axis=0), right.min(axis=0))
     between = (left[0] + right[0]) / 2
@@ -121,6 +125,7 @@ def find_candidates(
         hour=hour,
         unfamiliar_day=day_peak - floor > 2 * (field["high_peak"] - floor),
         tops_its_day=twin | (value > 2 * day_peak) | (sign < 0),
+        open_ended=open_ended,
         repair=sign * between,
         context=context,
         in_usual_range=(sign > 0) & (value <= field["high_peak"]),

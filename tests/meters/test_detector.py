@@ -158,3 +158,10 @@ def test_assessment_prefers_a_detector_that_works(street):
 def test_a_model_in_an_unknown_format_is_refused(street):
     with pytest.raises(GridqaError, match="gridqa train"):
         thresholds(replace(street.detector, settings={"format": 99}), MeterOptions())
+
+
+def test_a_load_that_starts_in_the_last_interval_known_is_not_replaced(street):
+    p = street.homes()
+    profiles = fit_profiles(street.readings(p))
+    p[:, -1] += 7.2
+    assert np.array_equal(street.clean(p, profiles).value[:, -1], p[:, -1])
