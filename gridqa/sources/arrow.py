@@ -43,7 +43,7 @@ def from_texts(texts: Sequence[str]) -> pa.Array:
 
 def is_text(array: pa.Array) -> bool:
     kind = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
-    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind))
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
 
 
 def as_text(array: pa.Array) -> list[str]:
@@ -68,12 +68,7 @@ def distinct_values(array: pa.Array) -> tuple[pa.Array, Ints]:
     if pa.types.is_dictionary(array.type):
         used, position = distinct_values(array.indices)
         return array.dictionary.take(used), position
-    if (
-        pa.types.is_string_view(array.type)
-        or pa.types.is_null(array.type)
-        or pa.types.is_nested(array.type)
-        or isinstance(array.type, pa.BaseExtensionType)
-    ):
+    if pa.types.is_null(array.type) or pa.types.is_nested(array.type) or isinstance(array.type, pa.BaseExtensionType):
         array = from_texts(as_text(array))
     encoded = pc.dictionary_encode(array, null_encoding="encode")
     return encoded.dictionary, to_numpy(encoded.indices)

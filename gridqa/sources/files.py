@@ -90,7 +90,14 @@ def _open_parquet(path: Path) -> Input:
             pq.ParquetFile(path, read_dictionary=texts, pre_buffer=False, buffer_size=1 << 20) as file,
         ):
             for batch in file.iter_batches(_CELLS_PER_CHUNK // len(wanted), columns=wanted, use_threads=False):
-                yield Chunk({name: batch[name] for name in wanted}, np.arange(row, row + len(batch)))
+                yield Chunk({name: _usual_type(batch[name]) for name in wanted}, np.arange(row, row + len(batch)))
                 row += len(batch)
 
     return Input(str(path), metadata.schema.to_arrow_schema().names, chunks)
+
+
+def _usual_type(column: pa.Array) -> pa.Array:
+    """Arrow cannot select from, or search, columns of these types."""
+    if pa.types.is_string_view(column.type) or pa.types.is_binary_view(column.type):
+        return column.cast(pa.large_string())
+    return column.cast(pa.float32()) if pa.types.is_float16(column.type) else column

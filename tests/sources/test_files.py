@@ -78,6 +78,9 @@ FORMS = {
         p_kw=pa.array(POWER, pa.float32()),
         q_kvar=pa.array(REACTIVE).cast(pa.decimal128(6, 2)),
     ),
+    "parquet of string views": parquet(
+        meter_id=pa.array(METERS, pa.string_view()), ts=STAMPS, p_kw=POWER, q_kvar=REACTIVE
+    ),
     "workbook": workbook(notes=[["See the data"]], data=[["Readings"], [], HEADER.split(","), *ROWS]),
 }
 
