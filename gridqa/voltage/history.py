@@ -33,7 +33,8 @@ class History:
         return len(self.table)
 
     def take(self, intervals: Ints | Mask | slice) -> Self:
-        return type(self)(self.layout, *(x[intervals] for x in (self.table, self.prior, self.day, self.trend)))
+        taken: list[np.ndarray] = [x[intervals] for x in (self.table, self.prior, self.day, self.trend)]
+        return type(self)(self.layout, *taken)
 
     def thinned(self, intervals: int) -> Self:
         return self.take(spread_out(len(self), intervals))
@@ -77,7 +78,8 @@ def learnable(
     _drop_implausible_volts(table[:, layout.volts], readings.nominal_volt[order])
 
     active = layout.spans[Channel.P]
-    lone, trend = (x[order].T for x in _compare_with_neighbours(values[Channel.P], intervals))
+    lone, trend = _compare_with_neighbours(values[Channel.P], intervals)
+    lone, trend = lone[order].T, trend[order].T
     chance[:, active] = np.maximum(chance[:, active], _LONE_PEAK_PRIOR * lone)
 
     known = ~np.isnan(table)

@@ -118,7 +118,7 @@ def _refill_long_absences(layout: Layout, table: Floats, absent: Mask, weight: F
         own = weight * ~gap
         changed = own != counted
         products += inputs[changed].T * (own - counted)[changed] @ inputs[changed]
-        counted = own
+        counted[:] = own
         # An input that was itself guessed in most of those intervals is only a mix of the others.
         read = np.append(absent[~gap][:, ~partial].sum(0) < (~gap).sum() / 2, True)
         slopes = np.zeros(len(read))

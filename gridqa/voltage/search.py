@@ -18,8 +18,9 @@ PRIOR_FLOOR = 1e-4
 """The chance of an error that power alone cannot see."""
 _PRIOR_CEILING = 0.999
 _DOUBTED = 0.02
-"""Readings with a prior above this are always examined; the others when the voltages disagree by `STRIKING` deviations."""
+"""Readings with a prior above this are always examined."""
 STRIKING = 3.5
+"""The others are examined when the voltages disagree by this many standard deviations."""
 _TOLERANCE = 0.03
 """The grid is not quite linear, so the model may be off by this share of a load."""
 _SURPRISE = 9.0
@@ -39,7 +40,8 @@ class Claims(NamedTuple):
     """Claims that are rival explanations of one discrepancy share the column of the one accused. Otherwise -1."""
 
     def take(self, which: Ints | Mask) -> Self:
-        return type(self)(*(np.asarray(array)[which] for array in self))
+        taken: list[np.ndarray] = [array[which] for array in self]
+        return type(self)(*taken)
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:

@@ -88,7 +88,8 @@ def test_a_meter_whose_clock_is_off_is_noticed(street):
     for x in raw.values():
         x[6] = np.roll(x[6], 1)
     assert street.model.metrics["reliable_share"] == 1
-    assert np.flatnonzero(train(replace(history, raw=raw)).arrays["false_high"]).tolist() == [6]
+    arrays = train(replace(history, raw=raw)).arrays
+    assert set(arrays["meter"][arrays["false_high"] > 0]) == {6}
 
 
 def test_too_little_gives_no_model(street):
