@@ -31,6 +31,8 @@ _log = logging.getLogger(__name__)
 def _connect(ti: Any, **overrides: Any) -> "Context":
     from gridqa.orchestration.connections import connect
 
+    # At Airflow's level it would fill each task's log with notes on its own import.
+    logging.getLogger("great_expectations").setLevel(logging.WARNING)
     return connect(f"airflow {ti.dag_id} {ti.run_id}", **overrides)
 
 
@@ -86,11 +88,12 @@ def _run_id(ti: Any) -> int:
 def prepare(kinds: list[str], catch_up: bool, ti: Any) -> list[dict[str, list[int]]]:
     """Pull, train what is missing, and plan. Gives the arguments of the cleaning tasks."""
     from gridqa.jobs.planning import plan_run
+    from gridqa.jobs.run import load_gates
     from gridqa.jobs.train import train_missing
 
     context, run_id = _connect(ti), _run_id(ti)
     _pull(context, kinds)
-    train_missing(context, run_id)
+    train_missing(context, run_id, meanwhile=load_gates)
     numbers = plan_run(context, run_id, catch_up=catch_up)
     # A task spends seconds on imports, so there is one for each slot, not for each shard.
     slots = int(Variable.get("gridqa_clean_tasks", default=0)) or context.settings.workers or os.cpu_count() or 1
@@ -184,12 +187,13 @@ def _upstream_error(ti: Any, task: Any) -> str | None:
 
 
 def skip_unless_drifted(context: dict[str, Any]) -> None:
-    drifted = context["ti"].xcom_pull(task_ids=FINISH)["drifted"]
+    if not (finished := context["ti"].xcom_pull(task_ids=FINISH)):
+        raise AirflowSkipException("The run failed.")
     if context["dag_run"].run_type == "backfill":
         raise AirflowSkipException("A backfill keeps its models, so that all its days are judged alike.")
-    if not drifted:
+    if not finished["drifted"]:
         raise AirflowSkipException("Nothing has drifted.")
-    _log.info("Drifted: %s", drifted[:50])
+    _log.info("Drifted: %s", finished["drifted"][:50])
 
 
 def train(params: dict[str, Any], ti: Any) -> dict[str, int]:

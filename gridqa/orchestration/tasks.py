@@ -132,13 +132,15 @@ def finish(*outlets: Asset) -> Step:
 
 def retrain_on_drift() -> TriggerDagRunOperator:
     """Not by an asset: a day's asset events reach only DAGs that are partitioned by day."""
-    return TriggerDagRunOperator(
+    trigger = TriggerDagRunOperator(
         task_id="retrain_on_drift",
         trigger_dag_id=TRAINING_DAG,
         # One training a day, though meters and grids may both ask for it.
-        trigger_run_id=f"drift__{{{{ ti.xcom_pull(task_ids='{steps.START}').day }}}}",
+        trigger_run_id=f"drift__{{{{ (ti.xcom_pull(task_ids='{steps.START}') or {{}}).get('day') }}}}",
         logical_date=None,
         skip_when_already_exists=True,
         pre_execute=steps.skip_unless_drifted,
         on_failure_callback=alerts.notify_failure,
     )
+    # So that `finish` decides the DAG run's state. As a plain last task, being skipped would count as success.
+    return trigger.as_teardown()

@@ -161,6 +161,7 @@ def test_a_held_day_fails_both_records_and_notifies_once(ask, nightly):
         run = ask("run", METERS, "2025-03-31", env=installation.env | {"AIRFLOW_CONN_GRIDQA_ALERTS": connection})
     state, error, *_ = installation.last_run()
     assert (run["state"], state) == ("failed", "failed") and "held back" in error
+    assert run["tasks"]["retrain_on_drift"] == "skipped"
     assert len(messages) == 1 and "held back" in messages[0]
 
 
@@ -189,7 +190,7 @@ def test_a_schedule_in_another_zone_than_the_data_is_refused(ask, nightly):
     with webhook() as (connection, messages):
         env = installation.env | {"GRIDQA_TIMEZONE": "", "AIRFLOW_CONN_GRIDQA_ALERTS": connection}
         assert ask("run", METERS, "2025-03-07", env=env)["state"] == "failed"
-    assert f"Set GRIDQA_TIMEZONE={ZONE}" in messages[0]
+    assert len(messages) == 1 and f"Set GRIDQA_TIMEZONE={ZONE}" in messages[0]
     assert installation.last_run() == before
 
 
