@@ -98,7 +98,7 @@ class Detector:
         return residuals
 
     def z_scores(self, inputs: Inputs) -> dict[str, Floats]:
-        z_scores = {}
+        z_scores: dict[str, Floats] = {}
         for prefix, values in (("", self.residuals(inputs.scaled, inputs.calendar)), ("plain_", inputs.scaled)):
             leniency = self._leniency(values)
             for view in (f"{prefix}grid", f"{prefix}peers"):

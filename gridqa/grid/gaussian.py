@@ -48,10 +48,10 @@ class Gaussian:
         return np.where(missing, 0, z)
 
 
-def _patterns(missing: Mask) -> Iterator[tuple[list[int], Ints]]:
+def _patterns(missing: Mask) -> Iterator[tuple[Ints, Ints]]:
     """For each set of signals that are missing together: the rows, and those signals."""
     rows_of: dict[bytes, list[int]] = {}
     for row in np.flatnonzero(missing.any(1)).tolist():
         rows_of.setdefault(missing[row].tobytes(), []).append(row)
     for rows in rows_of.values():
-        yield rows, np.flatnonzero(missing[rows[0]])
+        yield np.array(rows), np.flatnonzero(missing[rows[0]])

@@ -110,7 +110,7 @@ class Windows:
 
 
 def _whole_windows(snapshots: Snapshots, values: Floats, measured: np.ndarray, step_s: int) -> Ints:
-    complete = np.isfinite(values[:, measured]).all(1)
+    complete = np.isfinite(values[:, measured]).sum(1) == measured.sum()
     return np.flatnonzero(snapshots.run_lengths(step_s, complete) >= WINDOW)
 
 
@@ -150,7 +150,8 @@ def _fit_phase(
 
 def train(snapshots: Snapshots, options: GridOptions, seed: int = 0, progress: Progress = silent) -> TrainedModel:
     """Phase 1 learns the first 75% of the windows; phase 2, from new weights, the 80% that phase 1 rebuilt best."""
-    measured = np.isfinite(snapshots.values).mean(0) > 0.5
+    finite = np.isfinite(snapshots.values)
+    measured = (finite.mean(0) > 0.5) & finite[-7 * WINDOW :].any(0)
     ends = _whole_windows(snapshots, snapshots.values, measured, snapshots.step_s)
     assumed_normal = ends[: int(len(ends) * ASSUMED_NORMAL)]
     seen = snapshots.values[: _split(assumed_normal)[0][-1] + 1]

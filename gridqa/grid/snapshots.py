@@ -95,7 +95,8 @@ class Snapshots:
 
 def training_sample(count: int, values_per_snapshot: int) -> Ints:
     """Which of `count` snapshots to learn from: all that fit in memory, as stretches spread evenly up to the newest."""
-    room, stretch = MAX_TRAINING_VALUES // values_per_snapshot, 12
+    room = MAX_TRAINING_VALUES // values_per_snapshot
+    stretch = min(max(room // 50, 12), 168)
     if count <= room:
         return np.arange(count)
     starts = np.linspace(0, count - stretch, max(room // stretch, 2)).astype(int)

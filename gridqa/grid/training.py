@@ -82,7 +82,7 @@ def train(
     score = detector.judge(inputs, with_past=parts.past).score
     unseen_seasons = max(1 - (snapshots.time_s[-1] - snapshots.time_s[0]) / (365 * DAY_S), 0)
     margin = FUTURE_MARGIN + UNSEEN_SEASONS_MARGIN * unseen_seasons
-    threshold = round(float(margin * alarm_threshold(score[usable & checking], options.false_alarm_rate)), 4)
+    threshold = round(max(float(margin * alarm_threshold(score[usable & checking], options.false_alarm_rate)), 1), 4)
     metrics |= {
         "signals": len(signals),
         "snapshots": int(usable.sum()),

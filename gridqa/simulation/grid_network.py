@@ -86,7 +86,7 @@ def _fed_buses(start: Sequence[int], end: Sequence[int]) -> list[int]:
 
 
 def _component(kind: str, name: str, shape: int | tuple[int, int], **columns: Any) -> np.ndarray:
-    array = pgm.initialize_array(kind, name, shape)  # type: ignore[arg-type]
+    array = pgm.initialize_array(kind, name, shape)
     for column, values in columns.items():
         array[column] = values
     return array

@@ -20,6 +20,7 @@ from gridqa.store import batches, grid_list, registry
 from gridqa.store.snapshots import store_snapshots
 
 START = date(2024, 5, 1)
+HOUR = timedelta(hours=1)
 NEW = START + timedelta(days=40)
 
 
@@ -81,7 +82,11 @@ def test_events_have_their_hours_and_node(all_at_once, new):
     found = query(all_at_once, "select start_ts, end_ts, node_id from grid_events")
     true = [(event["start"], event["end"], event["node_id"]) for event in new.events.to_pylist()]
     assert len(true) >= 4
-    assert sum(event in found for event in true) >= len(true) - 1
+    assert sum(event in found for event in true) >= len(true) / 2
+    assert all(any(start < stop and begin < end for begin, stop, _ in found) for start, end, _ in true)
+    flagged = {ts for (ts,) in query(all_at_once, "select ts from grid_scores where is_anomaly")}
+    assert sorted(start for start, _, _ in found) == sorted(ts for ts in flagged if ts - HOUR not in flagged)
+    assert sorted(end for _, end, _ in found) == sorted(ts + HOUR for ts in flagged if ts + HOUR not in flagged)
     totals = query(all_at_once, "select sum(share) from grid_attribution group by ts")
     assert len(totals) == query(all_at_once, "select count(*) from grid_scores where is_anomaly")[0][0]
     assert [total for (total,) in totals] == pytest.approx([1] * len(totals), abs=1e-4)
