@@ -41,7 +41,7 @@ def export(
     quality: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this quality.")] = None,
     as_of: Annotated[str | None, typer.Option(metavar="TS", help="readings_clean as it stood at that time.")] = None,
     exact: Annotated[
-        bool, typer.Option("--exact", help="For scripts: put no tab before text that a spreadsheet would alter.")
+        bool, typer.Option("--exact", help="For scripts: add nothing to a CSV for the sake of spreadsheets.")
     ] = False,
 ) -> None:
     """Write a view to a CSV or Parquet file. Repeat a filter to allow several values."""

@@ -1,9 +1,11 @@
 """Exporting a public view to a file."""
 
+import codecs
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -31,6 +33,17 @@ class Exported:
     rows: int = 0
     guarded_cells: int = 0
     """Those that were given a leading tab."""
+    is_marked_as_utf8: bool = False
+
+    def add(self, rows: pa.Table, guarded: list[str]) -> pa.Table:
+        """Count the rows, and return them with those columns made safe for a spreadsheet."""
+        self.rows += len(rows)
+        for column in guarded:
+            text, count = kept_as_text(rows[column].combine_chunks())
+            rows = rows.set_column(rows.schema.get_field_index(column), column, text)
+            self.guarded_cells += count
+            self.is_marked_as_utf8 |= pc.string_is_ascii(text).false_count > 0
+        return rows
 
 
 def export_view(context: Context, name: str, path: Path, filters: Filters, *, exact: bool = False) -> Exported:
@@ -48,27 +61,24 @@ def export_view(context: Context, name: str, path: Path, filters: Filters, *, ex
         types = PLAIN_TYPES | {"timestamptz": pa.string() if is_csv else pa.timestamp("us", context.zone)}
         schema = pa.schema([(column.name, types.get(column.sql_type, pa.string())) for column in view.columns])
         guarded = [column.name for column in view.columns if column.sql_type == "text" and is_csv and not exact]
-        exported = Exported()
-        with (
-            replacing(path) as draft,
-            pa.output_stream(draft, "gzip" if path.suffix.lower() == ".gz" else None) as file,
-            csv.CSVWriter(file, schema)
-            if is_csv
-            else parquet.ParquetWriter(file, schema, compression="zstd") as writer,
-            context.progress(f"Exporting {view.name}", None) as advance,
-        ):
-
-            def write(rows: pa.Table) -> None:
-                for column in guarded:
-                    text, count = kept_as_text(rows[column].combine_chunks())
-                    rows = rows.set_column(schema.get_field_index(column), column, text)
-                    exported.guarded_cells += count
-                writer.write_table(rows)
-                exported.rows += len(rows)
-                advance(len(rows))
-
-            export.stream(tx, sql, parameters, schema, context.zone, write)
+        exported, compression = Exported(), "gzip" if path.suffix.lower() == ".gz" else None
+        open_writer = csv.CSVWriter if is_csv else partial(parquet.ParquetWriter, compression="zstd")
+        with replacing(path) as draft, context.progress(f"Exporting {view.name}", None):
+            with pa.output_stream(draft, compression) as file, open_writer(file, schema) as writer:
+                export.stream(
+                    tx, sql, parameters, schema, context.zone, lambda rows: writer.write(exported.add(rows, guarded))
+                )
+            if exported.is_marked_as_utf8:
+                _mark_as_utf8(draft, compression)
     return exported
+
+
+def _mark_as_utf8(path: Path, compression: str | None) -> None:
+    """Spreadsheets garble other letters than ASCII's without the mark. Scripts trip on it, so it is only added then."""
+    with replacing(path) as draft, pa.output_stream(draft, compression) as marked:
+        marked.write(codecs.BOM_UTF8)
+        with pa.input_stream(path, compression) as unmarked:
+            marked.upload(unmarked)
 
 
 def kept_as_text(cells: pa.Array) -> tuple[pa.Array, int]:

@@ -117,18 +117,18 @@ def _series(tx: Transaction, scope: Scope, events: Rows) -> list[MeterSeries]:
 
 def _grids(tx: Transaction, asked: Scope, zone: str) -> Grids | None:
     newest = report_grids.newest_day(tx, asked.last_day)
-    if newest is None or newest < asked.first_day:
+    if newest is None or newest.day < asked.first_day:
         return None
-    first_day = _ending_on(asked, newest).first_day
-    summaries = report_grids.summaries(tx, first_day, newest)
+    first_day = _ending_on(asked, newest.day).first_day
+    summaries = report_grids.summaries(tx, first_day, newest.day)
     first_day = min(grid.first_day for grid in summaries)
     since = datetime.combine(first_day, datetime.min.time(), ZoneInfo(zone))
     details = [
         GridDetail(
             grid,
-            report_grids.scores(tx, grid.grid_id, first_day, newest),
-            report_grids.worst_events(tx, grid.grid_id, since, newest, 5),
+            report_grids.scores(tx, grid.grid_id, first_day, newest.day),
+            report_grids.worst_events(tx, grid.grid_id, since, newest.day, 5),
         )
         for grid in summaries[:_DRAWN_GRIDS]
     ]
-    return Grids(first_day, newest, summaries, details)
+    return Grids(first_day, newest.day, newest.published_at, summaries, details)

@@ -45,6 +45,7 @@ class GridDetail:
 class Grids:
     first_day: date
     last_day: date
+    published_at: datetime
     summaries: Rows
     details: Sequence[GridDetail]
 

@@ -57,8 +57,8 @@ def judge(content: Content) -> Verdict:
     findings.sort(key=lambda finding: -finding.tone if finding.tone > Tone.NOTE else 0)
     tone = max((finding.tone for finding in findings), default=Tone.GOOD)
     shown = content.meters or content.grids
-    if tone < Tone.BAD and content.run and content.run.state == "running":
-        return Verdict(max(tone, Tone.NOTE), f"Run {content.run.run_id} is still going.", findings)
+    if tone < Tone.BAD and (going := _going(content)):
+        return Verdict(max(tone, Tone.NOTE), f"Run {going.run_id} is still going.", findings)
     if not shown and tone < Tone.BAD:
         if not content.is_of_now or content.run:
             return Verdict(max(tone, Tone.NOTE), "Nothing is published for these days.", findings)
@@ -72,35 +72,62 @@ def judge(content: Content) -> Verdict:
     return Verdict(tone if tone > Tone.NOTE else Tone.GOOD, f"{subject} {outcome}.", findings)
 
 
+def _answered_for(content: Content) -> list[Any]:
+    """Under Airflow a night is a run of each DAG, and one's success must not hide another's failure.
+
+    So: each DAG's latest run of the last day, back to a run from the command line, which does the work of them all.
+    """
+    if not content.is_of_now or content.run is None:
+        return [content.run] if content.run else []
+    latest: dict[str | None, Any] = {}
+    for run in [content.run, *(run for run in _recent(content) if run.kind == "run")]:
+        dag_id = run.started_by.split()[1] if run.started_by.startswith("airflow ") else None
+        if dag_id or not latest:
+            latest.setdefault(dag_id, run)
+        if not dag_id:
+            break
+    return list(latest.values())[::-1]
+
+
+def _recent(content: Content) -> list[Any]:
+    return [run for run in content.runs if content.made_at - run.started_at < timedelta(days=1)]
+
+
 def _of_runs(content: Content) -> Iterator[Finding]:
-    run = content.run
-    if run and run.state == "failed":
-        yield Finding(Tone.BAD, f"Run {run.run_id} failed. {run.error}", "runs")
-    elif run and run.state == "interrupted":
-        yield Finding(Tone.BAD, f"Run {run.run_id} was interrupted. `gridqa run` takes up what it left.", "runs")
-    elif run and run.state == "succeeded":
-        work = f"published {counted(run.intervals, 'interval')}" if run.intervals else "finished"
-        yield Finding(Tone.GOOD, f"Run {run.run_id} {work} in {duration(run.finished_at - run.started_at)}.", "runs")
+    night = _answered_for(content)
+    for run in night:
+        if run.state == "failed":
+            yield Finding(Tone.BAD, f"Run {run.run_id} failed. {run.error}", "runs")
+        elif run.state == "interrupted":
+            yield Finding(Tone.BAD, f"Run {run.run_id} was interrupted. `gridqa run` takes up what it left.", "runs")
+        elif run.state == "succeeded":
+            work = f"published {counted(run.intervals, 'interval')}" if run.intervals else "finished"
+            yield Finding(Tone.GOOD, f"Run {run.run_id} {work} in {duration(run.finished_at - run.started_at)}.")
     if not content.is_of_now:
         return
-    if run and (age := content.made_at - (run.finished_at or run.started_at)) > _NIGHT:
-        what = "The run has been going" if run.state == "running" else "Nothing has run"
+    if night and (age := content.made_at - (night[-1].finished_at or night[-1].started_at)) > _NIGHT:
+        what = "The run has been going" if night[-1].state == "running" else "Nothing has run"
         yield Finding(Tone.BAD, f"{what} for {duration(age)}. Check the scheduler.", "runs")
-    for other in content.runs:
-        is_recent = content.made_at - other.started_at < timedelta(days=1)
-        if is_recent and other.state in ("failed", "interrupted") and not (run and other.run_id == run.run_id):
-            is_made_good = not content.waiting_days and any(
-                (later.kind, later.state) == (other.kind, "succeeded") and later.run_id > other.run_id
-                for later in content.runs
-            )
-            ended = "failed" if other.state == "failed" else "was interrupted"
-            text = f"Run {other.run_id} ({other.kind}) {ended} within the last day."
-            yield Finding(Tone.NOTE if is_made_good else Tone.LOOK, text, "runs")
-            break
+    yield from _of_earlier_failures(content, {run.run_id for run in night})
     held = {check.day for check in content.failed_checks if check.is_holding}
-    if (waiting := [day for day in content.waiting_days if day not in held]) and not (run and run.state == "running"):
+    if (waiting := [day for day in content.waiting_days if day not in held]) and not _going(content):
         days = f"{counted(len(waiting), 'day')} ({day_range(waiting[0], waiting[-1])})"
         yield Finding(Tone.NOTE, f"New or changed data for {days} waits for `gridqa run`.")
+
+
+def _going(content: Content) -> Any:
+    return next((run for run in _answered_for(content) if run.state == "running"), None)
+
+
+def _of_earlier_failures(content: Content, told: set[int]) -> Iterator[Finding]:
+    """The latest of each kind."""
+    failures = [run for run in _recent(content) if run.state in ("failed", "interrupted") and run.run_id not in told]
+    for run in {run.kind: run for run in reversed(failures)}.values():
+        is_made_good = not content.waiting_days and any(
+            (later.kind, later.state) == (run.kind, "succeeded") and later.run_id > run.run_id for later in content.runs
+        )
+        text = f"Run {run.run_id} ({run.kind}) {'failed' if run.state == 'failed' else 'was interrupted'} earlier."
+        yield Finding(Tone.NOTE if is_made_good else Tone.LOOK, text, "runs")
 
 
 def _of_checks(content: Content) -> Iterator[Finding]:
@@ -131,10 +158,8 @@ def _of_meters(content: Content, meters: Meters) -> Iterator[Finding]:
         share = newest.not_judged / newest.expected
         text = f"{percent(share)} of that day's readings had too little history to be judged by more than simple rules."
         yield Finding(Tone.NOTE, text)
-    if content.is_of_now and content.made_at - meters.published_at > _NIGHT:
-        today = content.made_at.astimezone(ZoneInfo(content.zone)).date()
-        if today - meters.last_day > _STALE:
-            yield Finding(Tone.LOOK, f"No day after {day} is published. Check that readings still arrive.")
+    if _has_stalled(content, meters):
+        yield Finding(Tone.LOOK, f"No day after {day} is published. Check that readings still arrive.")
     if meters.outages.meters:
         where = f" on {counted(meters.outages.feeders, 'feeder')}" if meters.outages.feeders else ""
         yield Finding(Tone.NOTE, f"{counted(meters.outages.meters, 'meter')}{where} lost supply that day.")
@@ -157,5 +182,13 @@ def _of_grids(content: Content, grids: Grids) -> Iterator[Finding]:
         yield Finding(Tone.LOOK, f"{who} had {snapshots} on {day}.", "grids")
     else:
         yield Finding(Tone.GOOD, f"No grid snapshot of {day} was found anomalous.", "grids")
-    if content.is_of_now and content.meters and content.meters.last_day - grids.last_day > _STALE:
-        yield Finding(Tone.NOTE, f"No grid snapshot after {day} is scored.", "grids")
+    if not_judged := sum(grid.not_judged_on_newest_day for grid in grids.summaries):
+        yield Finding(Tone.LOOK, f"{counted(not_judged, 'grid snapshot')} of {day} could not be judged.", "grids")
+    if _has_stalled(content, grids):
+        yield Finding(Tone.NOTE if content.meters else Tone.LOOK, f"No grid snapshot after {day} is scored.", "grids")
+
+
+def _has_stalled(content: Content, part: Meters | Grids) -> bool:
+    """Old days alone are no fault: they may be a history that was loaded last night."""
+    today = content.made_at.astimezone(ZoneInfo(content.zone)).date()
+    return content.is_of_now and content.made_at - part.published_at > _NIGHT and today - part.last_day > _STALE

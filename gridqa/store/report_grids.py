@@ -9,9 +9,13 @@ from gridqa.store.database import Transaction
 _MOST_POINTS = 1500
 
 
-def newest_day(tx: Transaction, last_day: date) -> date | None:
-    day: date | None = tx.scalar("select max(day) from grid_score_rows where day <= %(last)s", last=last_day)
-    return day
+def newest_day(tx: Transaction, last_day: date) -> Any:
+    """The last scored `day` up to that one and about when it was `published_at`, or None."""
+    return tx.execute(
+        """select day, (select started_at from run_log r where r.run_id = s.run_id) as published_at
+        from grid_score_rows s where day <= %(last)s order by day desc, run_id desc limit 1""",
+        last=last_day,
+    ).first()
 
 
 def summaries(tx: Transaction, first_day: date, last_day: date) -> Sequence[Any]:
@@ -19,7 +23,8 @@ def summaries(tx: Transaction, first_day: date, last_day: date) -> Sequence[Any]
     return tx.rows(
         """select grid_id, min(day) as first_day, count(*) as snapshots,
             count(*) filter (where is_anomaly) as anomalous, count(*) filter (where score is null) as not_judged,
-            count(*) filter (where is_anomaly and day = %(last)s) as anomalous_on_newest_day
+            count(*) filter (where is_anomaly and day = %(last)s) as anomalous_on_newest_day,
+            count(*) filter (where score is null and day = %(last)s) as not_judged_on_newest_day
         from grid_scores where day between %(first)s and %(last)s
         group by grid_id order by anomalous_on_newest_day desc, anomalous desc, grid_id""",
         first=first_day,

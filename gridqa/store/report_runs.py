@@ -25,8 +25,16 @@ def read_run(tx: Transaction, run_id: int | None) -> Any:
 
 
 def latest_runs(tx: Transaction, until_run: int | None, limit: int) -> Sequence[Any]:
-    sql = "select * from runs where run_id <= coalesce(%(run)s, run_id) order by run_id desc limit %(limit)s"
-    return tx.rows(sql, run=until_run, limit=limit)
+    """That many, newest first, and any others of the last day."""
+    return tx.rows(
+        """select * from runs where run_id <= coalesce(%(run)s, run_id) and (
+            started_at > now() - interval '1 day' or run_id in (
+                select run_id from run_log where run_id <= coalesce(%(run)s, run_id) order by 1 desc limit %(limit)s
+            )
+        ) order by run_id desc""",
+        run=until_run,
+        limit=limit,
+    )
 
 
 def failed_checks(tx: Transaction, asked: Scope, warned_from: date) -> Sequence[Any]:

@@ -1,7 +1,9 @@
 -- Views that answer a dashboard's first questions. All of them read daily rows, never intervals.
 
 create view fleet_daily as
-select c.day, s.channel, count(*) as meters, sum(c.raw_kwh) as raw_kwh, sum(c.clean_kwh) as clean_kwh,
+select c.day, s.channel, count(*) as meters,
+    -- Exact sums, so that the order in which shards were published cannot show.
+    sum(c.raw_kwh::numeric)::float8 as raw_kwh, sum(c.clean_kwh::numeric)::float8 as clean_kwh,
     sum(c.valid + c.suspect + c.replaced + c.estimated + c.missing + c.verified + c.edited) as expected,
     sum(c.valid) as valid, sum(c.suspect) as suspect, sum(c.replaced) as replaced, sum(c.estimated) as estimated,
     sum(c.missing) as missing, sum(c.verified) as verified, sum(c.edited) as edited

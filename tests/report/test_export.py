@@ -1,4 +1,5 @@
 import csv
+import gzip
 from datetime import date
 
 import pandas as pd
@@ -31,7 +32,8 @@ def test_values_and_times_are_exact_across_chunks(loaded, tmp_path, monkeypatch,
     path = tmp_path / name
     export_view(loaded, "readings_clean", path, ONE_DAY, exact=True)
     is_csv = "csv" in name
-    found = pd.read_csv(path, dtype={"meter_id": str}, engine="pyarrow") if is_csv else pd.read_parquet(path)
+    as_written = {"meter_id": str} | dict.fromkeys(["raw_value", "value"], lambda text: float(text or "nan"))
+    found = pd.read_csv(path, converters=as_written) if is_csv else pd.read_parquet(path)
     wanted = query(loaded, "select * from readings_clean where day = '2025-03-30' order by meter_id, channel, ts")
     assert len(found) == 46 * (3 * 12 + 5)
     assert found.meter_id.tolist() == wanted.meter_id.tolist()
@@ -111,6 +113,20 @@ def test_quotes_and_line_breaks_survive_a_chunk_at_every_row(context, tmp_path, 
         tx.execute("update meter_list set phase = (%(phases)s)[ascii(meter_id) - 96]", phases=phases)
     export_view(context, "meters", tmp_path / "out.parquet", Filters())
     assert pq.read_table(tmp_path / "out.parquet")["phase"].to_pylist() == phases
+
+
+@pytest.mark.parametrize(("name", "opened"), [("out.csv", open), ("out.csv.gz", gzip.open)])
+def test_only_a_spreadsheets_file_with_other_letters_is_marked_as_utf8(context, tmp_path, name, opened):
+    def start(**options):
+        export_view(context, "meters", tmp_path / name, Filters(), **options)
+        with opened(tmp_path / name, "rt", encoding="utf-8") as file:
+            return [line.partition(",")[0] for line in file]
+
+    load(context, pd.DataFrame({"meter_id": ["A"]}), "meters")
+    assert start() == ['"meter_id"', '"A"']
+    load(context, pd.DataFrame({"meter_id": ["Zähler"]}), "meters")
+    assert start() == ['\ufeff"meter_id"', '"A"', '"Zähler"']
+    assert start(exact=True) == ['"meter_id"', '"A"', '"Zähler"']
 
 
 def test_a_failure_half_way_leaves_the_old_file(loaded, tmp_path, monkeypatch):

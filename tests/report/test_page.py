@@ -10,6 +10,7 @@ from playwright.sync_api import sync_playwright
 from gridqa.domain.errors import GridqaError
 from gridqa.jobs.report import render_report
 from gridqa.jobs.run import run
+from gridqa.report.words import percent
 from tests.report.names import GRID_ID, ODD_IDS
 from tests.support import load, one, query
 
@@ -62,7 +63,7 @@ def test_its_figures_are_those_of_the_views(loaded, show):
     rows = query(loaded, "select * from readings_clean where feeder_id = 'F1' and day = '2025-03-16'")
     power = rows[rows.channel == "p_kw"]
     good, replaced, _, energy = page.locator(".tile dd:not(.note)").all_inner_texts()[1:]
-    assert good == f"{(rows.quality == 'valid').mean():.1%}"
+    assert good == percent((rows.quality == "valid").mean())
     assert replaced == f"{(rows.quality == 'replaced').sum():,}"
     assert float(energy.removesuffix(" kWh")) == pytest.approx(power.value.sum() / 2, rel=0.005)
     worst = """select meter_id from meter_events where feeder_id = 'F1' and end_ts > '2025-03-05T00:00+01'

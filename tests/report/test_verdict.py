@@ -1,11 +1,13 @@
 """The report's first sentence, over the nights of one small fleet."""
 
 import re
+from dataclasses import replace
+from datetime import date
 
 import pytest
 
 from gridqa.domain.errors import GridqaError
-from gridqa.jobs.recording import open_run
+from gridqa.jobs.recording import close_run, open_run
 from gridqa.jobs.report import render_report
 from gridqa.jobs.run import run
 from gridqa.report import page
@@ -95,6 +97,35 @@ def test_a_run_that_is_going_and_one_that_was_killed(context):
     assert verdict(context).startswith("Run 2 is still going.")
     as_owner(context.db.url, "update gridqa.run_log set attended = true")
     assert verdict(context).startswith("Last night was not all right. Run 2 was interrupted.")
+
+
+def test_one_dags_success_does_not_hide_anothers_failure(context):
+    def dag_run(dag_id, error=None):
+        close_run(context, open_run(replace(context, actor=f"airflow {dag_id} scheduled"), "run"), error)
+
+    dag_run("meters", "The source is down.")
+    for _ in range(10):
+        dag_run("grid")
+    assert verdict(context).startswith("Last night was not all right. Run 2 failed. The source is down.")
+    dag_run("meters")
+    assert verdict(context).startswith("Last night was all right. Run 12 finished")
+    dag_run("grid", "No snapshots.")
+    run(context)
+    assert verdict(context).startswith("Last night was all right. Run 15 finished")
+
+
+def test_a_grid_needs_a_look_when_it_alarms_is_not_judged_or_falls_silent(grids_only):
+    context = clone(grids_only)
+    assert re.match(
+        "20 Mar 2025 needs a look. Grid &lt;script.* anomalous", verdict(context, last_day=date(2025, 3, 20))
+    )
+    as_owner(
+        context.db.url, "update gridqa.grid_score_rows set score = null, is_anomaly = null where day = '2025-03-31'"
+    )
+    as_owner(context.db.url, "update gridqa.run_log set started_at = now() - interval '2 days'")
+    found = verdict(context)
+    assert found.startswith("Last night needs a look. 24 grid snapshots of 31 Mar 2025 could not be judged.")
+    assert "No grid snapshot after 31 Mar 2025 is scored." in found
 
 
 def test_rounding_hides_nothing():
