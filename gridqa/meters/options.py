@@ -8,10 +8,13 @@ class MeterOptions(BaseModel):
 
     max_gap_days: int = Field(14, ge=0, le=90, description="The longest span that is estimated, in days.")
     false_alarm_budget: float = Field(
-        0.004, gt=0, le=0.05, description="The share of good readings that the spike detectors may mark as suspect."
+        0.004, gt=0, le=0.05, description="The share of good readings that the spike detectors may flag, as estimated."
     )
     false_change_budget: float = Field(
-        0.0008, ge=0, le=0.01, description="The share of good readings that the spike detectors may replace."
+        0.0008,
+        ge=0,
+        le=0.01,
+        description="The share of good readings that the spike detectors may replace, as estimated.",
     )
     voltage_band: float = Field(
         0.1, gt=0, le=0.3, description="Voltage further than this share from nominal is reported, and never changed."
