@@ -11,7 +11,7 @@ QUALITIES = {
 }
 
 REASONS = {
-    "too_little_history": "the meter had too little history to judge it by; only the rules that need none were applied.",
+    "too_little_history": "the meter had too little history to judge it by; only rules that need none were applied.",
     "gap": "no reading arrived for this interval.",
     "gap_too_long": "it lies in a gap that is longer than is estimated, or that has no good reading to start from.",
     "source_estimate": "the source marked it as its own estimate. It is kept, and not trained on.",
