@@ -76,7 +76,7 @@ def _accepted(items: Iterator[Any], name: str) -> Iterator[Any]:
 def _read(frame: pd.DataFrame, settings: Settings) -> pd.DataFrame:
     """A row per reading, with the time up to which its meter is then due."""
     items = read_readings(
-        _input(frame, "readings"), Mapping(), settings.timezone, lambda _, ids: np.zeros(len(ids), int)
+        _input(frame, "readings"), Mapping(), settings.timezone, lambda _, ids, at_s: np.zeros(len(ids), int)
     )
     batches = list(_accepted(items, "readings"))
     if not batches:

@@ -78,10 +78,10 @@ def _pull(context: Context, name: str, source: Source) -> Loaded:
 def _load(
     context: Context, tx: Transaction, kind: Kind, source: Input, mapping: Mapping, origin: str, fingerprint: str | None
 ) -> dict[str, int]:
-    def known_minutes(channel: Channel, meter_ids: np.ndarray) -> Ints:
+    def known_minutes(channel: Channel, meter_ids: np.ndarray, at_s: Ints) -> Ints:
         # The load's own connection is busy writing.
         with context.db.transaction() as apart:
-            return series.known_minutes(apart, channel, meter_ids)
+            return series.known_minutes(apart, channel, meter_ids, at_s)
 
     items: Iterator[Any]
     if kind == "readings":

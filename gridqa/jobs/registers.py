@@ -153,7 +153,7 @@ def _minutes_after(tx: Transaction, meter_ids: np.ndarray, channel: Channel, rea
             reads.read_s[at],
             zone,
             at_end=False,
-            stored=lambda meters: series.known_minutes(tx, channel, meter_ids[meters]),
+            stored=lambda meters, at_s: series.known_minutes(tx, channel, meter_ids[meters], at_s),
             usual=60,
         )
     return minutes

@@ -18,7 +18,7 @@ from gridqa.sources.mapping import Mapping
 from gridqa.sources.repeated_hour import keys_of, place_repeated_hour
 from gridqa.sources.rows import UNSUPPORTED_LENGTH, Rows, multiplier_of, take
 
-KnownMinutes = Callable[[Channel, np.ndarray], Ints]
+KnownMinutes = Callable[[Channel, np.ndarray, Ints], Ints]
 Arrival = ReadingBatch | RegisterBatch | Rejects | Repeats
 
 _OFF_GRID = "the stamp is off the meter's grid of intervals; if its length has changed, set interval_minutes"
@@ -132,8 +132,8 @@ class GroupReader:
         return _common_lengths(rows, self.zone) if "part" in rows and is_given and len(rows["row"]) else rows
 
     def _infer(self, channel: Channel, rows: Rows, at_end: bool) -> tuple[Ints, bool]:
-        def stored(meters: Ints) -> Ints:
-            return self.known_minutes(channel, self._meter_ids[meters])
+        def stored(meters: Ints, at_s: Ints) -> Ints:
+            return self.known_minutes(channel, self._meter_ids[meters], at_s)
 
         infer = partial(infer_minutes, zone=self.zone, at_end=at_end, stored=stored, usual=self.usual_minutes)
         if "part" in rows:

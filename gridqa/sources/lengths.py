@@ -24,12 +24,12 @@ _NO_STEP = 0
 
 
 def infer_minutes(
-    meter: Ints, stamp: Ints, zone: str, *, at_end: bool, stored: Callable[[Ints], Ints], usual: int
+    meter: Ints, stamp: Ints, zone: str, *, at_end: bool, stored: Callable[[Ints, Ints], Ints], usual: int
 ) -> tuple[Ints, bool]:
     """Each reading's length, and whether all stamps are sure to lie on the grids of those lengths.
 
-    Stamps are multiples of five minutes, sorted and distinct within a meter. `stored` gives meters' lengths so far,
-    or 0; `usual` serves for a new meter whose stamps do not tell. A meter with an unsupported spacing gets 0.
+    Stamps are multiples of five minutes, sorted and distinct within a meter. `stored` gives meters' lengths at given
+    times, or 0; `usual` serves for a new meter whose stamps do not tell. A meter with an unsupported spacing gets 0.
     """
     first = run_starts(meter)
     sizes = np.diff(first, append=len(meter))
@@ -52,7 +52,7 @@ def infer_minutes(
 
     known = np.zeros_like(fit)
     if (ask := unsure | mixed).any():
-        known[ask] = stored(meter[first[ask]])
+        known[ask] = stored(meter[first[ask]], stamp[first[ask]].astype(np.int64) - at_end)
     fits_known = (known > 0) & (fit % np.maximum(known, 1) == 0)
     mixed &= has_other_run | ~fits_known
     keeps = unsure & (fits_known | ((known > 0) & (votes < 2)))

@@ -19,7 +19,7 @@ def read_readings(source: Input, mapping: Mapping, zone: str, known_minutes: Kno
 
     The whole input is read before the first batch, which then holds all that it says of its meters on its channel.
     A meter's interval readings come before its register reads. `known_minutes` gives the stored interval length of
-    meters, or 0, and is asked only about those whose stamps leave it open.
+    meters at a time each, or 0, and is asked only about those whose stamps leave it open.
     """
     return refusing_the_unreadable(source, _read(source, mapping, zone, known_minutes))
 

@@ -51,7 +51,7 @@ class Survey:
 def survey(source: Input, mapping: Source, zone: str) -> Survey:
     found = Survey()
     if mapping.kind == "readings":
-        items = read_readings(source, mapping, zone, lambda _, ids: np.zeros(len(ids), np.int32))
+        items = read_readings(source, mapping, zone, lambda _, ids, at_s: np.zeros(len(ids), np.int32))
     else:
         items = (read_meters if mapping.kind == "meters" else read_snapshots)(source, mapping, zone)
     for item in items:

@@ -55,14 +55,17 @@ def register_meters(tx: Transaction, meter_ids: np.ndarray) -> Ints:
     return keys
 
 
-def known_minutes(tx: Transaction, channel: Channel, meter_ids: Sequence[str] | np.ndarray) -> Ints:
-    """The interval length that each meter last reported at; 0 for one that never has."""
-    sql = f"""select coalesce((
+def known_minutes(tx: Transaction, channel: Channel, meter_ids: Sequence[str] | np.ndarray, at_s: Ints) -> Ints:
+    """The interval length that each meter reported at around that time; 0 for one that never has."""
+    sql = """select coalesce((
             select minutes from meter_list m join series s using (meter_key)
             where m.meter_id = named.meter_id and channel = %(channel)s and last_ts is not null
-            order by last_ts desc limit 1), 0)
-        from {_NAMED} order by position"""
-    return _integers(tx, sql, ["minutes"], ids=_json(meter_ids), channel=channel.value)["minutes"]
+            order by greatest(first_ts - to_timestamp(at_s), to_timestamp(at_s) - last_ts, '0'), last_ts - first_ts
+            limit 1), 0)
+        from rows from (json_array_elements_text(%(ids)s), unnest(%(at)s::bigint[]))
+            with ordinality named (meter_id, at_s, position)
+        order by position"""
+    return _integers(tx, sql, ["minutes"], ids=_json(meter_ids), at=int_array(at_s), channel=channel.value)["minutes"]
 
 
 def series_of(tx: Transaction, meter_keys: Ints, channel: Channel) -> dict[str, Ints]:
@@ -132,7 +135,9 @@ def describe_meters(tx: Transaction, meters: "pa.Table") -> tuple[list[int], lis
 def note_oversized_feeders(tx: Transaction) -> list[str]:
     """Returns the feeders that have crossed the limit, either way."""
     rows = tx.rows(
-        """with now as (select feeder_id from meter_list where feeder_id is not null group by 1 having count(*) > %(most)s),
+        """with now as (
+            select feeder_id from meter_list where feeder_id is not null group by 1 having count(*) > %(most)s
+        ),
         shrunk as (delete from oversized_feeders where feeder_id not in (table now) returning feeder_id),
         grown as (insert into oversized_feeders table now on conflict do nothing returning feeder_id)
         table shrunk union all table grown""",

@@ -34,7 +34,7 @@ class Loaded:
 
 def _collect(source, mapping, zone="UTC", stored_minutes=0):
     loaded = Loaded()
-    for item in read_readings(source, mapping, zone, lambda _, ids: np.full(len(ids), stored_minutes)):
+    for item in read_readings(source, mapping, zone, lambda _, ids, at_s: np.full(len(ids), stored_minutes)):
         if isinstance(item, ReadingBatch):
             loaded.batches.append(item)
             starts = [datetime.fromtimestamp(s, UTC).strftime("%Y-%m-%d %H:%M") for s in item.start_s.tolist()]

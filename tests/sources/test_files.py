@@ -177,7 +177,7 @@ def test_the_usual_files_are_read_without_pandas(tmp_path):
         from gridqa.sources.files import Mapping, open_file
         from gridqa.sources.readings import read_readings
         for path in sys.argv[1:]:
-            assert list(read_readings(open_file(path, Mapping()), Mapping(), "UTC", lambda _, ids: [0] * len(ids)))
+            assert list(read_readings(open_file(path, Mapping()), Mapping(), "UTC", lambda _, ids, at: at * 0))
         assert "pandas" not in sys.modules
     """
     subprocess.run([sys.executable, "-c", script, tmp_path / "a", tmp_path / "b"], check=True)

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from gridqa.domain.channels import INTERVAL_MINUTES
 from gridqa.domain.errors import GridqaError
+from gridqa.jobs.ingest import ingest_file
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
 
@@ -95,3 +96,14 @@ def test_given_lengths_must_be_supported_and_not_overlap(load):
     loaded = load(["meter_id,ts,p_kw,length", *rows], minutes_column="length")
     assert [row[2] for row in loaded.p] == [60, 30]
     assert [reject[1] for reject in loaded.rejects] == [3, 5]
+
+
+def test_a_correction_takes_the_length_of_its_own_time(context, tmp_path):
+    (tmp_path / "a").write_text(
+        "\n".join(["meter_id,ts,p_kw", *rows_at([*range(0, 1440, 15), *range(1440, 2880, 30)])])
+    )
+    (tmp_path / "b").write_text(f"meter_id,ts,p_kw\nA,{START + timedelta(hours=12)},2")
+    for name in "ab":
+        ingest_file(context, "readings", tmp_path / name)
+    with context.db.transaction() as tx:
+        assert tx.scalar("select array_agg(minutes) from raw_readings where raw_value = 2") == [15]
