@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 KEY_COLUMNS = ("grid_id", "ts", "node_id", "node_type")
-MAX_VALUES_PER_SNAPSHOT = 20_000
-MAX_TRAINING_VALUES = 6_000_000
+MAX_VALUES_PER_SNAPSHOT = 12_000
+MAX_TRAINING_VALUES = 3_600_000
 MAX_CONTEXT = 23
 """No score depends on more earlier snapshots than this."""
 

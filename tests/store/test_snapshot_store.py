@@ -71,7 +71,7 @@ def test_old_versions_and_conflicts_are_kept(context, monkeypatch, at_once):
 
 def test_an_oversized_grid_is_refused(context):
     with pytest.raises(GridqaError, match="grid_id of its own"), context.db.transaction() as tx:
-        load(tx, table([("g", 0, str(node), 1.0, 1.0) for node in range(10_001)]))
+        load(tx, table([("g", 0, str(node), 1.0, 1.0) for node in range(6_001)]))
 
 
 def test_every_column_of_the_grid_views_is_described(context):
