@@ -98,7 +98,8 @@ def _reach(
     width = holes.shape[1]
     day = day_number(wide.timeline.first_day) + wide.timeline.day_index
     holes[row, interval] = True
-    run_row, start, stop = true_runs(holes)
+    run_row, start, length = true_runs(holes)
+    stop = start + length
     run = np.searchsorted(run_row * width + start, row * width + interval, "right") - 1
     after = np.minimum(stop[run], width - 1)
     is_open = (stop[run] == width) | ~wide.expected[channel][row, after]

@@ -9,10 +9,10 @@ from gridqa.domain.arrays import Ints, Mask
 from gridqa.domain.arrivals import ReadingBatch, RegisterBatch
 from gridqa.domain.channels import INTERVAL_MINUTES, Channel
 from gridqa.domain.readings import Readings, Verdict
+from gridqa.domain.runs import run_starts
 from gridqa.domain.timeline import Timeline, day_number, local_day
 from gridqa.meters.reconciliation import reconcile
 from gridqa.meters.registers import REACH_READS, Advances, ReadFlag, Reads, advances, implied_intervals, judge_reads
-from gridqa.sources.arrow import run_starts
 from gridqa.sources.clocks import into_hour_s
 from gridqa.sources.lengths import infer_minutes
 from gridqa.store import pending, registers, series

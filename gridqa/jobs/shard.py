@@ -4,24 +4,22 @@ import logging
 from collections import Counter
 from dataclasses import replace
 from datetime import date, timedelta
-from typing import Any
 
 import numpy as np
 import psycopg2
 import sqlalchemy
 
-from gridqa.domain.arrays import Ints
-from gridqa.domain.checks import Stage
 from gridqa.domain.errors import GridqaError
 from gridqa.domain.runs import true_runs
-from gridqa.domain.timeline import day_from_number, day_number
+from gridqa.domain.timeline import day_number
 from gridqa.jobs.computing import Wanted, compute
 from gridqa.jobs.context import Context
 from gridqa.jobs.loading import horizon_of
-from gridqa.store import checks, fleet, pending, shards
+from gridqa.jobs.output_gate import check_output
+from gridqa.store import fleet, pending, shards
 from gridqa.store.blocks import read_series
 from gridqa.store.database import Lock, Transaction
-from gridqa.store.publishing import Results, publish
+from gridqa.store.publishing import publish
 from gridqa.store.shards import Shard
 
 _MOST_FAILURES = 20
@@ -70,7 +68,7 @@ def _clean(context: Context, tx: Transaction, run_id: int, number: int, shard: S
     days = shard.first_day + timedelta(days=first), shard.first_day + timedelta(days=last)
     results = [x for minutes in series.lengths for x in compute(context, tx, series, horizon, minutes, days, wanted)]
     if gated:
-        _hold_back(tx, wanted, tuple(_check_output(context, tx, run_id, number, shard, results)))
+        _hold_back(tx, wanted, tuple(check_output(context, tx, run_id, number, shard, results)))
     moment = tx.scalar("select clock_timestamp()")
     return sum((publish(tx, part, wanted.on(part.block), run_id, moment) for part in results), Counter())
 
@@ -92,58 +90,7 @@ def _hold_back(tx: Transaction, wanted: Wanted, days: tuple[date, ...]) -> None:
     """Leave those days pending."""
     columns = [(day - wanted.first_day).days for day in days]
     held = wanted.mask & np.isin(np.arange(wanted.mask.shape[1]), columns)
-    row, start, stop = true_runs(held)
-    pending.mark(
-        tx, wanted.meter_keys[row], start + day_number(wanted.first_day), stop - 1 + day_number(wanted.first_day)
-    )
+    row, start, length = true_runs(held)
+    first_day = day_number(wanted.first_day) + start
+    pending.mark(tx, wanted.meter_keys[row], first_day, first_day + length - 1)
     wanted.mask[held] = False
-
-
-def _check_output(
-    context: Context, tx: Transaction, run_id: int, number: int, shard: Shard, results: list[Results]
-) -> set[date]:
-    from gridqa.expectations.suites import check_days
-
-    options, summary = context.settings.checks, _output_summary(results)
-    released = checks.released_days(tx)
-    guarded = {
-        row["day"]
-        for row in summary
-        if row["day"] >= (shard.guarded_from or date.max)
-        and row["day"] not in released
-        and row["meters"] >= options.min_meters
-    }
-    return checks.record(tx, run_id, Stage.OUTPUT, number, check_days(Stage.OUTPUT, summary, options, guarded))
-
-
-def _output_summary(results: list[Results]) -> list[dict[str, Any]]:
-    def column(name: str) -> Any:
-        return np.concatenate([[], *(part.days[name].to_numpy().astype(float) for part in results)])
-
-    days, position = np.unique(column("day").astype(int), return_inverse=True)
-
-    def by_day(values: Any) -> Ints:
-        return np.bincount(position, values, len(days))
-
-    meters = np.zeros(len(days), int)
-    for part in results:
-        found = np.searchsorted(days, part.days["day"].to_numpy().astype(int))
-        meters = np.maximum(meters, np.bincount(found, minlength=len(days)))
-    replaced, estimated, missing = (by_day(column(name)) for name in ("replaced", "estimated", "missing"))
-    read = replaced + sum(by_day(column(name)) for name in ("valid", "suspect", "verified", "edited"))
-    raw_kwh, clean_kwh = np.nan_to_num(column("raw_kwh")), np.nan_to_num(column("clean_kwh"))
-    # Each meter counts for at most its own energy, or one error code would outweigh the fleet.
-    moved_kwh, total_kwh = by_day(np.minimum(abs(clean_kwh - raw_kwh), abs(clean_kwh))), by_day(abs(clean_kwh))
-    columns = {
-        "meters": meters,
-        "intervals": read + estimated + missing,
-        "replaced_share": replaced / np.maximum(read, 1),
-        "estimated_share": estimated / np.maximum(read + estimated + missing, 1),
-        "energy_moved_share": moved_kwh / np.maximum(total_kwh, 1e-9),
-        "raw_kwh": by_day(raw_kwh),
-        "clean_kwh": by_day(clean_kwh),
-    }
-    return [
-        {"day": day_from_number(day)} | {name: values[index].item() for name, values in columns.items()}
-        for index, day in enumerate(days)
-    ]

@@ -29,6 +29,7 @@ def divide(marks: dict[str, np.ndarray], meters: dict[str, np.ndarray], *, whole
     first, last = (marks[name][known].astype(int) for name in ("first_day", "last_day"))
     unit, first, last = _merged(unit, first, last, 10**5 if whole_range else _BRIDGED_DAYS)
     if not whole_range:
+        unit, first, last = _without_backlog(unit, first, last)
         longest = np.clip(READINGS_AT_ONCE // size[unit] - 2 * CONTEXT_DAYS, 1, _LONGEST_DAYS)
         unit, first, last = _cut(unit, first, last, longest)
 
@@ -56,6 +57,18 @@ def _merged(unit: Ints, first: Ints, last: Ints, bridged_days: int) -> tuple[Int
     reached = np.maximum.accumulate(last + apart)
     starts = np.flatnonzero(np.concatenate([[True], (first + apart)[1:] > reached[:-1] + bridged_days]))
     return unit[starts], first[starts], np.maximum.reduceat(last, starts)
+
+
+def _without_backlog(unit: Ints, first: Ints, last: Ints) -> tuple[Ints, Ints, Ints]:
+    """Cut what lies before the night off the ranges that reach into it.
+
+    Meters with a lasting fault reach further back. In shards of their own they would look like a broken feed.
+    """
+    days, counts = np.unique(first, return_counts=True)
+    night = days[counts.argmax()]
+    is_cut = (first < night) & (last >= night) & (2 * counts.max() > len(first))
+    backlog_last = np.full(is_cut.sum(), night - 1)
+    return np.r_[unit, unit[is_cut]], np.r_[np.where(is_cut, night, first), first[is_cut]], np.r_[last, backlog_last]
 
 
 def _cut(unit: Ints, first: Ints, last: Ints, longest: Ints) -> tuple[Ints, Ints, Ints]:

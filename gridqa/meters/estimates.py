@@ -10,11 +10,12 @@ from gridqa.domain.arrays import Floats, Ints, Mask
 from gridqa.domain.channels import Channel
 from gridqa.domain.labels import Method, Quality, Reason
 from gridqa.domain.readings import Readings, Verdict
+from gridqa.domain.runs import true_runs
 from gridqa.domain.timeline import Timeline
 from gridqa.meters.options import MeterOptions
 from gridqa.meters.profiles import calendar_value, day_kind, named, usual_value
 from gridqa.meters.reach import HISTORY_DAYS, LOOKAHEAD_DAYS
-from gridqa.meters.windows import around, intervals_in, positions, ratio, row_chunks, runs
+from gridqa.meters.windows import around, intervals_in, positions, ratio, row_chunks
 
 DECIMALS = 4
 SHORT_HOLE_HOURS = 2
@@ -30,8 +31,7 @@ def fill_short_holes(
 ) -> None:
     """Estimate holes of up to two hours that have a reading on both sides, in place."""
     timeline = readings.timeline
-    first, length = runs(np.isnan(verdict.value) & readings.expected[channel])
-    row, start = np.divmod(first, len(timeline))
+    row, start, length = true_runs(np.isnan(verdict.value) & readings.expected[channel])
     before, after = (around(verdict.value, row, at, np.array([0]))[0] for at in (start - 1, start + length))
     longest = min(intervals_in(SHORT_HOLE_HOURS, timeline), options.max_gap_days * timeline.per_day)
     short = (length <= longest) & ~np.isnan(before + after)
@@ -75,8 +75,8 @@ def fill_long_holes(
     timeline = readings.timeline
     for channel, verdict in verdicts.items():
         profile = named(profiles, channel, readings)
-        first, length = runs(np.isnan(verdict.value) & readings.expected[channel])
-        row, start = np.divmod(first, len(timeline))
+        row, start, length = true_runs(np.isnan(verdict.value) & readings.expected[channel])
+        first = row * len(timeline) + start
         anchored = ~np.isnan(around(verdict.value, row, start, np.array([-1]))[0])
         wanted = np.flatnonzero(anchored & (length <= options.max_gap_days * timeline.per_day))
         # All are estimated before any is written, so that no estimate rests on another.

@@ -60,7 +60,7 @@ def find_candidates(
 
     # A dip is described as the peak that it would be upside down.
     value, ring = sign * x.take(cells), sign * around(x, row, column, _RING)
-    open_ended = np.isnan(ring[:2]).all(axis=0) | np.isnan(ring[4:6]).all(axis=0)
+    open_ended = np.isnan(np.fmax(ring[0], ring[1]) + np.fmax(ring[4], ring[5]))
     left, right, twin = _flanks(value, ring)
     base = np.minimum(left.min(axis=0), right.min(axis=0))
     between = (left[0] + right[0]) / 2

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gridqa.domain.arrays import Floats, Ints, Mask
+from gridqa.domain.runs import true_runs
 from gridqa.domain.timeline import Timeline
 
 _CELLS_IN_CACHE = 2**18
@@ -60,13 +61,6 @@ def by_day(x: Floats, timeline: Timeline) -> Floats:
     return padded(x, 0, 1).take(source, axis=1).reshape(shape)
 
 
-def runs(mask: Mask) -> tuple[Ints, Ints]:
-    """The first cell and the length of every run of True."""
-    cells = np.flatnonzero(mask)
-    starts = np.flatnonzero((np.diff(cells, prepend=-2) != 1) | (cells % mask.shape[1] == 0))
-    return cells[starts], np.diff(starts, append=len(cells))
-
-
 def positions(lengths: Ints) -> Ints:
     """For runs laid end to end: each cell's position in its run."""
     return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
@@ -74,9 +68,9 @@ def positions(lengths: Ints) -> Ints:
 
 def long_runs(mask: Mask, least: Floats | float) -> tuple[Ints, Ints]:
     """The cells in runs of at least `least` (one number, or one per meter), and the length of each cell's run."""
-    first, length = runs(mask)
-    keep = length >= np.broadcast_to(least, len(mask))[first // mask.shape[1]]
-    first, length = first[keep], length[keep]
+    row, start, length = true_runs(mask)
+    keep = length >= np.broadcast_to(least, len(mask))[row]
+    first, length = (row * mask.shape[1] + start)[keep], length[keep]
     return np.repeat(first, length) + positions(length), np.repeat(length, length)
 
 

@@ -72,12 +72,3 @@ def distinct_values(array: pa.Array) -> tuple[pa.Array, Ints]:
         array = from_texts(as_text(array))
     encoded = pc.dictionary_encode(array, null_encoding="encode")
     return encoded.dictionary, to_numpy(encoded.indices)
-
-
-def run_starts(*keys: np.ndarray) -> Ints:
-    """Where any of the keys differs from the element before, the first element included."""
-    differs = np.ones(len(keys[0]), np.bool_)
-    np.not_equal(keys[0][1:], keys[0][:-1], out=differs[1:])
-    for key in keys[1:]:
-        differs[1:] |= key[1:] != key[:-1]
-    return np.flatnonzero(differs)

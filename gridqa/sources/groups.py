@@ -9,7 +9,7 @@ import numpy as np
 from gridqa.domain.arrays import Ints, Mask
 from gridqa.domain.arrivals import Outcome, ReadingBatch, RegisterBatch, Rejects, Repeats
 from gridqa.domain.channels import Channel
-from gridqa.sources.arrow import run_starts
+from gridqa.domain.runs import run_starts
 from gridqa.sources.clocks import changes, into_hour_s
 from gridqa.sources.inputs import REJECTS_PER_CHUNK
 from gridqa.sources.layout import Series

@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from gridqa.domain.arrays import Ints
 from gridqa.domain.errors import GridqaError
-from gridqa.sources.arrow import as_text, distinct_values, from_numpy, from_texts, run_starts, to_mask, to_numpy
+from gridqa.domain.runs import run_starts
+from gridqa.sources.arrow import as_text, distinct_values, from_numpy, from_texts, to_mask, to_numpy
 from gridqa.sources.inputs import Faults
 
 MAX_IDENTIFIERS = 5_000_000

@@ -9,7 +9,7 @@ import numpy as np
 
 from gridqa.domain.arrays import Ints
 from gridqa.domain.channels import INTERVAL_MINUTES
-from gridqa.sources.arrow import run_starts
+from gridqa.domain.runs import run_starts
 from gridqa.sources.clocks import into_hour_s
 
 # A meter's lengths are those with the least cost, in which a gap counts as the intervals it skips, up to a limit.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gridqa.domain.arrays import Ints
-from gridqa.sources.arrow import run_starts
+from gridqa.domain.runs import run_starts
 from gridqa.sources.rows import Rows
 
 

@@ -11,10 +11,10 @@ import numpy as np
 
 from gridqa.domain.arrays import Ints
 from gridqa.domain.errors import GridqaError
-from gridqa.sources.arrow import run_starts
+from gridqa.domain.runs import run_starts
 from gridqa.sources.rows import Rows, take
 
-ROWS_PER_GROUP = 500_000
+ROWS_PER_GROUP = 2_000_000
 MAX_ROWS_PER_METER = 8_000_000
 
 

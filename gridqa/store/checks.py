@@ -11,29 +11,22 @@ from gridqa.domain.timeline import midnight_s
 from gridqa.store.database import Transaction
 from gridqa.store.horizon import Horizon
 
+_IS_CURRENT = """not exists (
+    select from raw_days later
+    where later.day = any(%(days)s) and (later.day, later.series_id) = (r.day, r.series_id)
+        and later.batch_id > r.batch_id
+)"""
+
 
 def input_summary(tx: Transaction, days: Sequence[date], horizon: Horizon) -> list[dict[str, Any]]:
     """A row for each of the days on which any meter is due."""
-    # The newest version of a day is picked by packing its counts below its batch number.
-    reported = tx.rows(
-        """select day, count(*) as meters, sum(series) as series, sum(readings) as readings, sum(minutes) as minutes,
-            sum(implausible) as implausible
-        from (
-            select day, count(*) as series, sum(counts / 1024 %% 1024)::int as readings,
-                sum(counts / 1024 %% 1024 * minutes)::int as minutes, sum(counts %% 1024)::int as implausible
-            from (
-                select day, series_id,
-                    (max(batch_id * 1048576::bigint + present * 1024 + implausible) %% 1048576)::int as counts
-                from raw_days where day = any(%(days)s) group by day, series_id
-            ) newest join series using (series_id)
-            where counts >= 1024 group by day, meter_key
-        ) meters group by day""",
-        days=list(days),
-    )
-    by_day = {row.day: row for row in reported}
+    by_day = _reported(tx, days, "true")
+    # Only a day that came in several loads can hold superseded versions, which are slow to find.
+    if reloaded := [day for day, row in by_day.items() if row.has_several_loads]:
+        by_day |= _reported(tx, reloaded, _IS_CURRENT)
     summary = []
     for day, (due, usual) in zip(days, _meters_due(tx, days, horizon), strict=True):
-        row = by_day.get(day)
+        row = by_day[day] if day in by_day and by_day[day].meters else None
         if not (due or row) or not horizon.due_s(day):
             continue
         meters, readings = (row.meters, int(row.readings)) if row else (0, 0)
@@ -51,6 +44,17 @@ def input_summary(tx: Transaction, days: Sequence[date], horizon: Horizon) -> li
             }
         )
     return summary
+
+
+def _reported(tx: Transaction, days: Sequence[date], condition: str) -> dict[date, Any]:
+    rows = tx.rows(
+        f"""select day, count(distinct meter_key) filter (where present > 0) as meters,
+            count(*) filter (where present > 0) as series, sum(present) as readings, sum(present * minutes) as minutes,
+            sum(implausible) as implausible, min(batch_id) < max(batch_id) as has_several_loads
+        from raw_days r join series using (series_id) where day = any(%(days)s) and {condition} group by day""",
+        days=list(days),
+    )
+    return {row.day: row for row in rows}
 
 
 def _meters_due(tx: Transaction, days: Sequence[date], horizon: Horizon) -> list[tuple[int, int]]:
@@ -80,6 +84,22 @@ def _meters_due(tx: Transaction, days: Sequence[date], horizon: Horizon) -> list
         lately = [count for earlier, count in accepted if earlier < day][-7:]
         counts.append((due, min(due, max(lately, default=due))))
     return counts
+
+
+def even_shares(tx: Transaction, run_id: int, days: Sequence[date]) -> list[float]:
+    """Per day: the fleet's reporting meters, shared out among the run's shards that cover the day."""
+    rows = tx.rows(
+        """select coalesce((
+                select meters_reporting from accepted_days a where a.day <= wanted.day order by day desc limit 1
+            ), 0)::float8 / (
+                select greatest(count(*), 1) from run_shards
+                where run_id = %(run)s and wanted.day between first_day and last_day
+            )
+        from unnest(%(days)s::date[]) with ordinality wanted (day, position) order by position""",
+        run=run_id,
+        days=list(days),
+    )
+    return [share for (share,) in rows]
 
 
 def unaccepted(tx: Transaction, days: Sequence[date]) -> list[date]:

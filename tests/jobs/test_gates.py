@@ -5,6 +5,7 @@ import json
 import pytest
 
 from gridqa.domain.errors import GridqaError
+from gridqa.jobs import sharding
 from gridqa.jobs.run import run
 from gridqa.jobs.status import read_status, release_days
 from gridqa.settings import CheckOptions
@@ -85,6 +86,19 @@ def test_a_broken_feed_is_held_back(context, broken, check):
     assert published(context, 10) == 0
     assert (check, "critical") in failed(context)
     assert day(10) in read_status(context).pending_days
+
+
+def test_meters_with_lasting_faults_are_no_broken_feed(new_context, monkeypatch):
+    monkeypatch.setattr(sharding, "_CHEAP_READINGS", 0)
+    context, rows = new_context(), homes(100, 24)
+    number = day_numbers(rows)
+    rows.loc[(rows.meter_id <= "H030") & (number >= 18), "p_kw"] = 65535.0
+    load(context, rows[number < 22])
+    run(context)
+    for night in (22, 23):
+        load(context, rows[number == night])
+        assert run(context).counts["shards"] > 1
+        assert one(context, "select sum(replaced) from meter_daily where day = %(day)s", day=day(night)) >= 30 * 48
 
 
 def test_history_only_warns(new_context):
