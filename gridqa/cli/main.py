@@ -23,6 +23,7 @@ from gridqa.cli import (
     simulate,
 )
 from gridqa.domain.errors import GridqaError
+from gridqa.domain.memory import reuse_freed_memory
 
 app = typer.Typer(
     help="Data quality for smart-meter readings and grid snapshots. New here? Try `gridqa demo`.",
@@ -76,6 +77,7 @@ def main() -> None:
     # and again at exit, costs about a second.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    reuse_freed_memory()
     try:
         app(prog_name="gridqa")
     except GridqaError as error:

@@ -25,6 +25,7 @@ from gridqa.sources.readings import read_readings
 from gridqa.sources.snapshots import read_snapshots
 from gridqa.store import batches, pending, series
 from gridqa.store.database import Transaction
+from gridqa.store.packing import Packed, pack_readings
 from gridqa.store.readings import store_readings
 
 
@@ -120,27 +121,27 @@ def _store_readings(
 ) -> Counter[str]:
     counts: Counter[str] = Counter()
 
-    def store(item: ReadingBatch | RegisterBatch) -> None:
+    def store(item: ReadingBatch | RegisterBatch, parts: Iterable[Packed]) -> None:
         with tx.exclusive:
-            parts: Iterable[ReadingBatch]
             if isinstance(item, RegisterBatch):
                 counts["register_reads"] += len(item.meter)
-                parts = store_registers(tx, batch_id, item, zone)
+                implied = store_registers(tx, batch_id, item, zone)
+                parts = (part for batch in implied for part in pack_readings(batch_id, batch, zone))
             else:
                 note_interval_readings(tx, item)
-                parts = [item]
             for part in parts:
-                counts.update(store_readings(tx, batch_id, part, zone))
+                counts.update(store_readings(tx, part))
         advance(len(item.meter))
 
     tx.prefer_indexes()
-    # Postgres takes in one batch while the next is being read.
+    # Postgres takes in one batch while the next is being read and packed.
     with ThreadPoolExecutor(1) as writer:
         writing: Future[None] | None = None
         for item in items:
+            packed = list(pack_readings(batch_id, item, zone)) if isinstance(item, ReadingBatch) else []
             if writing:
                 writing.result()
-            writing = writer.submit(store, item)
+            writing = writer.submit(store, item, packed)
         if writing:
             writing.result()
     return counts

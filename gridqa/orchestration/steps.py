@@ -16,6 +16,7 @@ from airflow.sdk import Variable
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from gridqa.domain.errors import GridqaError
+from gridqa.domain.memory import reuse_freed_memory
 from gridqa.orchestration.days import day_of_run
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ def _connect(ti: Any, **overrides: Any) -> "Context":
 
     # At Airflow's level it would fill each task's log with notes on its own import.
     logging.getLogger("great_expectations").setLevel(logging.WARNING)
+    reuse_freed_memory()
     return connect(f"airflow {ti.dag_id} {ti.run_id}", **overrides)
 
 

@@ -138,7 +138,8 @@ def _expected(
     start_s, length_s = timeline.start_s, 60 * timeline.minutes
     is_named = np.array([day in horizon.named_days for day in timeline.days])[timeline.day_index]
     fleet_due = (start_s >= horizon.from_s) & (is_named | (start_s + length_s <= horizon.until_s))
-    gappy = np.flatnonzero((fleet_due & ~expected).any(1))
+    begins_s = np.where(series.active_from_s == NEVER_S, series.first_s, series.active_from_s)
+    gappy = np.flatnonzero((fleet_due & ~expected & (start_s >= begins_s[:, None])).any(1))
     if not len(gappy):
         return expected
     mine = series.take(gappy)

@@ -1,48 +1,27 @@
-"""Storing readings: packed into days, merged with what is there, and noted for the next run."""
+"""Storing readings: merged with what is there, and noted for the next run."""
 
 from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 
-from gridqa.domain.arrays import Ints, Mask
-from gridqa.domain.arrivals import ReadingBatch
+from gridqa.domain.arrays import Ints
 from gridqa.domain.channels import FEED_RANGE, Channel
-from gridqa.domain.timeline import Timeline, day_number, local_day
+from gridqa.domain.timeline import day_number
 from gridqa.store import pending, raw_days, series
 from gridqa.store.database import Transaction
-from gridqa.store.days import prepare_months, slots_stored
+from gridqa.store.days import prepare_months
+from gridqa.store.packing import Packed
 from gridqa.store.raw_days import RawDays
 
 
-def store_readings(tx: Transaction, batch_id: int, batch: ReadingBatch, zone: str) -> Counter[str]:
+def store_readings(tx: Transaction, packed: Packed) -> Counter[str]:
     """Count the readings as `new`, `corrected`, `unchanged` or `empty`."""
-    counts: Counter[str] = Counter()
-    if not len(batch.value):
-        return counts
-    meter_keys = series.register_meters(tx, batch.meter_ids)
-    is_uniform = batch.minutes.min() == batch.minutes.max()
-    for minutes in [int(batch.minutes[0])] if is_uniform else np.unique(batch.minutes).tolist():
-        part = batch if is_uniform else _only(batch, batch.minutes == minutes)
-        counts += _store_one_length(tx, batch_id, part, meter_keys, minutes, zone)
-    return counts
-
-
-def _only(batch: ReadingBatch, keep: Mask) -> ReadingBatch:
-    names = ("meter", "start_s", "minutes", "value", "source_estimated")
-    return replace(batch, **{name: x[keep] for name in names if (x := getattr(batch, name)) is not None})
-
-
-def _store_one_length(
-    tx: Transaction, batch_id: int, batch: ReadingBatch, meter_keys: Ints, minutes: int, zone: str
-) -> Counter[str]:
-    starts = _run_starts(batch.meter)
-    ends = np.append(starts[1:], len(batch.meter))
-    keys, first_s, last_s = meter_keys[batch.meter[starts]], batch.start_s[starts], batch.start_s[ends - 1]
-    own, others = _find_series(tx, keys, batch.channel, minutes)
-    timeline = Timeline(local_day(first_s.min(), zone), local_day(last_s.max(), zone), minutes, zone)
-    rows, owner = _pack(batch, timeline, starts, own["series_id"], batch_id)
-    counts = Counter(empty=int(np.isnan(batch.value).sum()))
+    channel, timeline, minutes = packed.channel, packed.timeline, packed.timeline.minutes
+    keys, owner = series.register_meters(tx, packed.meter_ids), packed.rows.series_id
+    own, others = _find_series(tx, keys, channel, minutes)
+    rows = replace(packed.rows, series_id=own["series_id"][owner])
+    counts = Counter(empty=packed.empty)
 
     day_index = rows.day - day_number(timeline.first_day)
     may_be_stored = (timeline.midnights_s[day_index] <= own["last_s"][owner]) & (
@@ -50,17 +29,17 @@ def _store_one_length(
     )
     for other in np.flatnonzero(others["last_s"] != series.NEVER_S):
         mine = rows.take(keys[owner] == others["meter_key"][other])
-        _withdraw_overlap(tx, mine, minutes, others["series_id"][other], int(others["minutes"][other]), batch.channel)
+        _withdraw_overlap(tx, mine, minutes, others["series_id"][other], int(others["minutes"][other]), channel)
     if may_be_stored.any():
         stored = raw_days.read_days(tx, minutes, rows.series_id[may_be_stored], rows.day[may_be_stored])
         rows = _merge(rows, stored, counts)
-        raw_days.discard_drafts(tx, stored.take(np.isin(stored.key, rows.key)), batch_id)
-    counts["new"] = len(batch.value) - counts.total()
+        raw_days.discard_drafts(tx, stored.take(np.isin(stored.key, rows.key)), int(packed.rows.batch_id[0]))
+    counts["new"] = packed.readings - counts.total()
 
-    series.widen_series(tx, own["series_id"], first_s, last_s, minutes)
+    series.widen_series(tx, own["series_id"], packed.first_s, packed.last_s, minutes)
     if len(rows):
-        prepare_months(tx, ["raw_days"], rows.day.astype("datetime64[D]"), minutes, zone)
-        _append(tx, rows, batch.channel)
+        prepare_months(tx, ["raw_days"], rows.day.astype("datetime64[D]"), minutes, timeline.zone)
+        _append(tx, rows, channel)
     return counts
 
 
@@ -77,32 +56,6 @@ def _find_series(
     by_key = np.flatnonzero(is_own)[np.argsort(found["meter_key"][is_own])]
     own = by_key[np.searchsorted(found["meter_key"][by_key], meter_keys)]
     return {name: x[own] for name, x in found.items()}, {name: x[~is_own] for name, x in found.items()}
-
-
-def _pack(
-    batch: ReadingBatch, timeline: Timeline, meter_starts: Ints, series_ids: Ints, batch_id: int
-) -> tuple[RawDays, Ints]:
-    """A row per meter and day, and each row's position among the meters."""
-    # Midnights are whole quarters of an hour apart, so a table at five-minute steps finds any reading's day.
-    origin_s = timeline.midnights_s[0]
-    steps_a_day = np.diff(timeline.midnights_s) // 300
-    day_index = np.repeat(np.arange(len(steps_a_day), dtype=np.int32), steps_a_day)[(batch.start_s - origin_s) // 300]
-    is_first = np.empty(len(day_index), bool)
-    np.not_equal(day_index[1:], day_index[:-1], out=is_first[1:])
-    is_first[meter_starts] = True
-    firsts = np.flatnonzero(is_first)
-
-    shape = (len(firsts), slots_stored(timeline.minutes))
-    step_s = 60 * timeline.minutes
-    row_origin_s = timeline.midnights_s[day_index[firsts]] - np.arange(shape[0]) * shape[1] * step_s
-    cell = (batch.start_s - np.repeat(row_origin_s, np.diff(firsts, append=len(is_first)))) // step_s
-    readings, estimated = np.full(shape, np.nan), np.zeros(shape, bool)
-    readings.ravel()[cell] = batch.value
-    if batch.source_estimated is not None:
-        estimated.ravel()[cell] = batch.source_estimated & ~np.isnan(batch.value)
-    owner = np.searchsorted(meter_starts, firsts, "right") - 1
-    day = day_index[firsts] + np.int64(day_number(timeline.first_day))
-    return RawDays(series_ids[owner], day, np.full(shape[0], batch_id), readings, raw_days.pack_bits(estimated)), owner
 
 
 def _merge(rows: RawDays, stored: RawDays, counts: Counter[str]) -> RawDays:
@@ -141,10 +94,5 @@ def _withdraw_overlap(
 
 
 def _append(tx: Transaction, rows: RawDays, channel: Channel) -> None:
-    # Day by day, a month's rows go to its partition together and lie side by side for whole-fleet queries.
-    raw_days.append(tx, rows.take(np.argsort(rows.day, kind="stable")), FEED_RANGE[channel])
+    raw_days.append(tx, rows, FEED_RANGE[channel])
     pending.note_arrivals(tx, rows.series_id, rows.day)
-
-
-def _run_starts(values: Ints) -> Ints:
-    return np.concatenate([[0], np.flatnonzero(values[1:] != values[:-1]) + 1])

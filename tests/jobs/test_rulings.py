@@ -111,7 +111,11 @@ def active(context):
     return one(context, "select model_id from models where kind = 'meters' and is_active")
 
 
-def test_a_new_model_changes_nothing_published_and_can_be_rolled_back(context):
+def test_a_new_model_changes_nothing_published_and_can_be_rolled_back(new_context):
+    context = new_context()
+    for arrived in (ROWS[day_numbers(ROWS) < 8], ROWS):
+        load(context, arrived)
+        run(context)
     before = cleaned(context)
     (new,) = train(context)
     assert (new.took_over, active(context)) == (True, new.model_id)
