@@ -23,9 +23,8 @@ def evaluate(
     feeder: Annotated[str | None, typer.Option(help="With --own: the feeder to use.")] = None,
     grid: Annotated[str | None, typer.Option(help="With --own: the grid to use.")] = None,
     figures: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Draw the papers' figures there.")] = None,
-    paper_epochs: Annotated[
-        int | None, typer.Option(min=0, help="Cap the paper's autoencoders: 150 is in full.")
-    ] = None,
+    lstm_epochs: Annotated[int, typer.Option(min=0, help="Cap the paper's LSTM: 150 is in full, 0 leaves it out.")] = 5,
+    dense_epochs: Annotated[int, typer.Option(min=0, help="The same for its dense model, which is slow.")] = 1,
     seed: Annotated[int, typer.Option(min=0)] = 0,
 ) -> None:
     """Inject faults into simulated data or your own, and compare the default with the papers' methods."""
@@ -40,7 +39,7 @@ def evaluate(
     for part in parts or list(Part):
         with show_progress(f"Evaluating {part}", None):
             tables = run_experiment(
-                Experiment(part.value, seed, figures, feeder, grid, paper_epochs), settings, context
+                Experiment(part.value, seed, figures, feeder, grid, lstm_epochs, dense_epochs), settings, context
             )
         for title, table in tables.items():
             shown = table.to_string(index=any(table.index.names), float_format="{:.4g}".format, na_rep="")

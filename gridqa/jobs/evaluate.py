@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -18,10 +17,11 @@ _SAMPLE_METERS, _SAMPLE_DAYS = 40, 365
 class Experiment:
     part: str
     seed: int
-    figures: Path | None = None
-    feeder_id: str | None = None
-    grid_id: str | None = None
-    paper_epochs: int | None = None
+    figures: Path | None
+    feeder_id: str | None
+    grid_id: str | None
+    lstm_epochs: int
+    dense_epochs: int
 
 
 def run_experiment(wish: Experiment, settings: Settings, own: Context | None) -> dict[str, pd.DataFrame]:
@@ -30,11 +30,14 @@ def run_experiment(wish: Experiment, settings: Settings, own: Context | None) ->
         from gridqa.evaluation.grid import evaluate_grid
         from gridqa.jobs.grid import load_grid
 
-        cap: dict[str, Any] = (
-            {} if wish.paper_epochs is None else dict.fromkeys(("lstm_epochs", "dense_epochs"), wish.paper_epochs)
-        )
+        snapshots = load_grid(own, wish.grid_id) if own else None
         return evaluate_grid(
-            load_grid(own, wish.grid_id) if own else None, settings.grid, wish.seed, wish.figures, **cap
+            snapshots,
+            settings.grid,
+            wish.seed,
+            wish.figures,
+            lstm_epochs=wish.lstm_epochs,
+            dense_epochs=wish.dense_epochs,
         )
 
     feeder_id = wish.feeder_id
