@@ -1,5 +1,4 @@
 # gridqa on Airflow's CeleryExecutor. See docs/airflow.md, and .env.example for the values that it needs.
-name: gridqa
 
 x-health: &health
   interval: 30s
@@ -48,10 +47,10 @@ services:
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
       AIRFLOW_DB_PASSWORD: ${AIRFLOW_DB_PASSWORD:?set it in .env}
       DATA_DB_PASSWORD: ${DATA_DB_PASSWORD:?set it in .env}
-    configs:
-      - { source: databases, target: /docker-entrypoint-initdb.d/databases.sql }
     ports: ["127.0.0.1:5432:5432"]
-    volumes: ["postgres:/var/lib/postgresql/data"]
+    volumes:
+      - postgres:/var/lib/postgresql/data
+      - ./sql/compose_databases.sql:/docker-entrypoint-initdb.d/databases.sql:ro
     healthcheck:
       <<: *health
       # Over TCP, which is closed until the databases have been created.
@@ -122,17 +121,6 @@ services:
       test:
         - CMD-SHELL
         - celery --app airflow.providers.celery.executors.celery_executor.app inspect ping -d "celery@$$(hostname)"
-
-configs:
-  databases:
-    content: |
-      \getenv airflow_password AIRFLOW_DB_PASSWORD
-      \getenv data_password DATA_DB_PASSWORD
-      create role airflow login password :'airflow_password';
-      create database airflow owner airflow;
-      revoke connect on database airflow from public;
-      create role gridqa login password :'data_password';
-      create database gridqa owner gridqa;
 
 volumes:
   postgres:
