@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gridqa.domain.arrays import Floats, Ints, Mask
+from gridqa.domain.arrays import Floats, Ints, Mask, bounded
 from gridqa.domain.runs import true_runs
 from gridqa.domain.timeline import Timeline
 
@@ -24,8 +24,7 @@ def intervals_in(hours: float, timeline: Timeline) -> int:
 
 
 def single_precision(raw: Floats) -> Floats:
-    """A float32 copy, with absurd values clipped so that their squares stay finite."""
-    return np.clip(raw, -1e15, 1e15, out=np.empty(raw.shape, np.float32), casting="same_kind")
+    return bounded(raw, np.float32)
 
 
 def padded(x: Floats, before: int, after: int) -> Floats:

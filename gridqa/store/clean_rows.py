@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from gridqa.cleaning.long_holes import Reach
-from gridqa.domain.arrays import Floats, Ints, Mask
+from gridqa.domain.arrays import Floats, Ints, Mask, bounded
 from gridqa.domain.channels import Channel
 from gridqa.domain.labels import Method, Quality, Reason, names
 from gridqa.domain.readings import Verdict
@@ -151,7 +151,7 @@ def event_rows(rows: DayRows, verdict: Verdict) -> pa.Table:
     firsts = np.flatnonzero(is_first | (np.diff(reason, prepend=0) != 0))
     lasts = np.append(firsts[1:], len(row))[: len(firsts)] - 1
 
-    raw, value = (np.nan_to_num(x[row, interval]) for x in (readings.raw[rows.channel], verdict.value))
+    raw, value = (np.nan_to_num(bounded(x[row, interval])) for x in (readings.raw[rows.channel], verdict.value))
     at_stake_kw = np.abs(np.where(verdict.quality[row, interval] == Quality.SUSPECT, raw, value - raw))
     impact_kwh = np.add.reduceat(at_stake_kw, firsts) * timeline.hours * (rows.channel in _ENERGY_CHANNELS)
     end_s = timeline.start_s[interval[lasts]] + 60 * timeline.minutes
@@ -187,7 +187,7 @@ def _energy(rows: DayRows, verdict: Verdict) -> dict[str, pa.Array]:
     readings, energy = rows.block.readings, {}
     for name, power_kw in (("raw_kwh", readings.raw[rows.channel]), ("clean_kwh", verdict.value)):
         is_known = ~np.isnan(power_kw) & readings.expected[rows.channel]
-        kwh = rows.total(power_kw if is_known.all() else np.where(is_known, power_kw, 0)) * rows.timeline.hours
+        kwh = rows.total(bounded(power_kw if is_known.all() else np.where(is_known, power_kw, 0))) * rows.timeline.hours
         has_any = np.logical_or.reduceat(is_known, rows.timeline.day_offsets[:-1], axis=1)[rows.at]
         energy[name] = pa.array(kwh.round(6), mask=~has_any)
     return energy

@@ -138,7 +138,12 @@ class EmbeddedServer:
         if code and check:
             with log_path.open(errors="replace") as log:
                 log.seek(log_start)
-                raise GridqaError(f"The embedded database's {program} failed. From {log_path}:\n{log.read()[-800:]}")
+                said = log.read()
+            cause = re.search(r"(?:FATAL|PANIC|error):\s+(.*)", said)
+            raise GridqaError(
+                f"The embedded database's {program} failed: {cause[1] if cause else said[-400:]}. "
+                f"Put that right and try again; {log_path} has more."
+            )
         return code
 
     def _programs(self) -> Path:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gridqa.domain.arrays import Floats, Ints, Mask
+from gridqa.domain.arrays import Floats, Ints, Mask, bounded
 from gridqa.domain.channels import Channel
 from gridqa.domain.labels import Quality, Reason
 from gridqa.domain.readings import Verdict
@@ -33,7 +33,7 @@ def voltage_rows(
     digest = mix(rows.batch_id, columns["model_fits"])
     for name, column, volts in (("cleaned", "predicted", from_cleaned), ("raw", "predicted_from_raw", from_raw)):
         predicted = np.where(is_due, volts[cells], np.nan)
-        error = np.abs(predicted - measured)
+        error = np.abs(predicted - bounded(measured))
         is_compared = ~np.isnan(error)
         error[~is_compared] = 0
         count = is_compared.sum(1)

@@ -1,5 +1,7 @@
+import math
 import re
 import shutil
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 
@@ -12,7 +14,7 @@ from gridqa.jobs.report import render_report
 from gridqa.jobs.run import run
 from gridqa.report.words import percent
 from tests.report.names import GRID_ID, ODD_IDS
-from tests.support import load, one, query
+from tests.support import feeder, load, one, query
 
 
 @pytest.fixture(scope="module")
@@ -117,6 +119,24 @@ def test_meters_with_next_to_nothing(context, show):
         page = show(render_report(context, meter_id=meter_id))
         assert page.locator(".chart svg").count() == 3
         assert not re.search(r"\b(nan|None|inf)\b", page.inner_text("main"))
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_the_largest_double_leaves_every_total_finite(context, show):
+    meters, rows = feeder(5, 20)
+    rows.loc[[700, 701, 702], ["p_kw", "q_kvar", "v_volt"]] = sys.float_info.max
+    rows.loc[720, "p_kw"] = -sys.float_info.max
+    load(context, meters, "meters")
+    load(context, rows)
+    run(context)
+    assert one(context, "select max(raw_value) from readings_clean") == sys.float_info.max
+    for sql in (
+        "sum(impact_kwh) from meter_events",
+        "sum(raw_kwh) from meter_daily",
+        "sum(mse_pu) from voltage_errors",
+    ):
+        assert math.isfinite(one(context, f"select {sql}"))
+    assert "off the scale" in show(render_report(context)).inner_text("body")
 
 
 def test_threads_draw_the_same_charts(loaded):

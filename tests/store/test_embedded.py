@@ -50,6 +50,12 @@ def test_a_port_is_opened_on_loopback_only(home):
     assert setting(over_tcp, "listen_addresses") == "127.0.0.1"
 
 
+def test_a_server_that_cannot_start_gives_the_cause(home):
+    EmbeddedServer(home).stop()
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(GridqaError, match="failed: could not create"):
+        EmbeddedServer(home, taken.getsockname()[1]).start()
+
+
 def test_a_cluster_of_another_major_version_is_named(tmp_path):
     (tmp_path / "postgres").mkdir()
     (tmp_path / "postgres/PG_VERSION").write_text("99\n")
