@@ -8,6 +8,8 @@ import typer
 
 from gridqa.cli.common import connect, show_progress
 
+_OWN = "On your stored data, less what the validation rules condemn, with simulated faults."
+
 
 class Part(StrEnum):
     METERS = "meters"
@@ -17,7 +19,8 @@ class Part(StrEnum):
 
 def evaluate(
     parts: Annotated[
-        list[Part] | None, typer.Argument(metavar="[meters|voltage|grid]...", help="Default: all.")
+        list[Part] | None,
+        typer.Argument(metavar="[meters|voltage|grid]...", help="Default: all that there is data for."),
     ] = None,
     own: Annotated[bool, typer.Option("--own", help="Use your stored data, which is only read.")] = False,
     feeder: Annotated[str | None, typer.Option(help="With --own: the feeder to use.")] = None,
@@ -28,15 +31,15 @@ def evaluate(
     seed: Annotated[int, typer.Option(min=0)] = 0,
 ) -> None:
     """Inject faults into simulated data or your own, and compare the default with the papers' methods."""
-    from gridqa.jobs.evaluate import Experiment, run_experiment
+    from gridqa.jobs.evaluate import Experiment, run_experiment, stored_parts
     from gridqa.settings import load_settings
 
     context = connect() if own or feeder or grid else None
     settings = context.settings if context else load_settings()
     if figures:
         figures.mkdir(parents=True, exist_ok=True)
-    print("On your stored data, with simulated faults." if context else "All of this data is simulated.")
-    for part in parts or list(Part):
+    print(_OWN if context else "All of this data is simulated.")
+    for part in parts or (map(Part, stored_parts(context)) if context else Part):
         with show_progress(f"Evaluating {part}", None):
             tables = run_experiment(
                 Experiment(part.value, seed, figures, feeder, grid, lstm_epochs, dense_epochs), settings, context

@@ -6,9 +6,10 @@ from pathlib import Path
 import pandas as pd
 
 from gridqa.jobs.context import Context
+from gridqa.jobs.loading import horizon_of
 from gridqa.jobs.samples import stored_sample
 from gridqa.settings import Settings
-from gridqa.store import fleet
+from gridqa.store import fleet, grid_list
 
 _SAMPLE_METERS, _SAMPLE_DAYS = 40, 365
 
@@ -22,6 +23,13 @@ class Experiment:
     grid_id: str | None
     lstm_epochs: int
     dense_epochs: int
+
+
+def stored_parts(context: Context) -> list[str]:
+    """The experiments that there is data for. With no data at all, those that will say what to load."""
+    with context.db.transaction() as tx:
+        grids = ["grid"] if grid_list.list_grids(tx) else []
+        return ["meters", "voltage", *grids] if horizon_of(context, tx) or not grids else grids
 
 
 def run_experiment(wish: Experiment, settings: Settings, own: Context | None) -> dict[str, pd.DataFrame]:

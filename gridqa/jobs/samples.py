@@ -9,6 +9,8 @@ from gridqa.domain.errors import GridqaError
 from gridqa.domain.readings import Readings
 from gridqa.jobs.context import Context
 from gridqa.jobs.loading import due_days, horizon_of, load_block
+from gridqa.meters.evidence import gather_evidence
+from gridqa.meters.profiles import fit_profiles
 from gridqa.store import fleet
 from gridqa.store.blocks import read_series
 
@@ -16,7 +18,10 @@ _LEAST_DAYS = 28
 
 
 def stored_sample(context: Context, meters: int, days: int, seed: int, feeder_id: str | None = None) -> Readings:
-    """The newest days of one feeder, or of some meters drawn at random, at their commonest interval length."""
+    """The newest days of one feeder, or of some meters drawn at random, at their commonest interval length.
+
+    What the rules condemn is left out, as the experiments take these readings for the truth.
+    """
     with context.db.transaction() as tx:
         spans = fleet.read_spans(tx, context.zone, date.max, _LEAST_DAYS, shuffle_seed=seed)
         if feeder_id is not None:
@@ -33,4 +38,6 @@ def stored_sample(context: Context, meters: int, days: int, seed: int, feeder_id
             raise GridqaError("Those meters have no active power readings, which the experiments need.")
         span = due_days(series, horizon, last_day.item() - timedelta(days=days - 1), last_day.item())
         readings = load_block(context, tx, series, horizon, int(np.bincount(minutes).argmax()), span).readings
+    for channel, found in gather_evidence(readings, fit_profiles(readings), None, context.settings.meters).items():
+        readings.raw[channel][found.fault_probability == 1] = np.nan
     return readings.take(np.flatnonzero(~np.isnan(readings.raw[Channel.P]).all(1)))

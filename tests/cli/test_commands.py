@@ -93,6 +93,20 @@ def test_the_demo_keeps_to_itself(gridqa, external, tmp_path):
     assert "none yet" in gridqa("status")
 
 
+def test_experiments_run_on_stored_data_that_holds_faults(gridqa, external):
+    gridqa("simulate households --meters 4 --days 60")
+    gridqa("ingest readings simulated-households/readings.parquet")
+    assert "simulated rows" in gridqa("simulate feeder --own-loads --days 60")
+    shown = gridqa("evaluate --own")
+    assert "Finding faults (your readings" in shown and "your loads, simulated voltages" in shown
+
+
+def test_the_benchmark_counts_the_timed_values_and_names_its_stages(gridqa):
+    shown = gridqa("benchmark --meters 3 --days 3 --night --source table")
+    for fact in ("144 simulated values", "run: loading", "run: cleaning", "plain script", "moving the data"):
+        assert fact in shown
+
+
 def test_help_loads_no_heavy_library():
     code = "import sys, gridqa.cli.main; print(*{'numpy', 'pandas', 'pydantic', 'sqlalchemy'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
