@@ -107,6 +107,8 @@ class Transaction:
 
         if not len(rows):
             return
+        # Arrow's CSV writer emits a buffer of zeros for a first chunk that is empty.
+        rows = rows.combine_chunks()
         for position, column in enumerate(rows.schema):
             if pa.types.is_list(column.type):
                 lists = rows[column.name].combine_chunks()

@@ -1,4 +1,5 @@
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -37,3 +38,10 @@ def test_any_double_survives_the_round_trip_bit_for_bit(db, readings, day):
     }
     assert seen_by_postgres[0].day == columns["day"][0].item()
     np.testing.assert_array_equal([row.readings for row in seen_by_postgres], readings)
+
+
+def test_a_table_that_starts_with_an_empty_chunk_is_written(db):
+    with db.transaction() as tx:
+        tx.execute("truncate sample")
+        tx.write("sample", pa.table({"number": pa.chunked_array([[], [7]], pa.int32())}))
+        assert tx.rows("select number from sample") == [(7,)]
