@@ -20,11 +20,7 @@ from gridqa.domain.errors import GridqaError
 from gridqa.jobs.context import Context, Progress, embedded_server, open_context
 from gridqa.settings import Settings, checked_settings
 
-_SOURCE_TABLE = """create table public.ami (
-    meter_id text, ts timestamptz, p_kw float8, q_kvar float8, v_volt float8,
-    load_id bigint generated always as identity
-); create index on public.ami (load_id)"""
-_SOURCE = '[sources.ami]\ntable = "public.ami"\nchanged_column = "load_id"\n'
+_SOURCE = '[sources.ami]\ntable = "public.ami"\n'
 
 
 @dataclass(frozen=True)
@@ -36,6 +32,7 @@ class Timing:
     bytes_a_value: float
     plain_script_s: float
     bare_move_s: float
+    bare_pull_s: float | None
 
     @property
     def total_s(self) -> float:
@@ -56,8 +53,9 @@ def _measure(context: Context, fleet: Fleet, form: str, first_day: int) -> Timin
     home = context.settings.home
     if form == "table":
         (home / "gridqa.toml").write_text(_SOURCE)
+        others = ", q_kvar float8, v_volt float8" if fleet.feeder_size else ""
         with context.db.transaction() as tx:
-            tx.execute(_SOURCE_TABLE)
+            tx.execute(f"create table public.ami (meter_id text, ts timestamptz, p_kw float8{others})")
     with context.progress("Building the fleet", None):
         if fleet.feeder_size:
             _command(context, "ingest", "meters", _save([fleet.meters_table()], home / "meters.parquet"))
@@ -83,6 +81,7 @@ def _measure(context: Context, fleet: Fleet, form: str, first_day: int) -> Timin
         float(stored_bytes) / values * len(days) / fleet.days,
         yardsticks.plain_script_s(context, fleet, first_day),
         yardsticks.bare_move_s(context, days),
+        yardsticks.bare_pull_s(context, "public.ami") if form == "table" else None,
     )
 
 
@@ -93,7 +92,8 @@ def _deliver(context: Context, tables: Iterable[pa.Table], form: str) -> list[li
     with context.db.transaction() as tx:
         for table in tables:
             tx.write("public.ami", table)
-        tx.execute("analyze public.ami")
+    with context.db.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+        connection.exec_driver_sql("vacuum analyze public.ami")
     return [["run"]]
 
 

@@ -1,25 +1,26 @@
 """What gridqa's times are set against, on the same server."""
 
 import io
+import os
 import time
 from datetime import date
 from functools import partial
+from pathlib import Path
 
-import numpy as np
+import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
+from sklearn.ensemble import IsolationForest
 
 from gridqa.benchmark.fleet import Fleet
 from gridqa.jobs.context import Context
 from gridqa.jobs.workers import in_workers, worker_count
-from gridqa.meters.paper import forest_outliers, low_pass
+from gridqa.meters.paper import low_pass
 
-_METERS_A_WORKER = 10
-_TS = pa.timestamp("s", "UTC")
+_METERS_A_WORKER = 20
 
 
 def plain_script_s(context: Context, fleet: Fleet, first_day: int) -> float:
-    """A row per reading, and a forest and an FFT per meter, on every core. Scaled up from a few meters."""
+    """pandas, a row per reading, and a forest and an FFT per meter, on every core. Scaled up from a few meters."""
     workers = worker_count(context)
     meters = min(workers * _METERS_A_WORKER, fleet.meters)
 
@@ -33,27 +34,33 @@ def plain_script_s(context: Context, fleet: Fleet, first_day: int) -> float:
         )
         if first_day:
             tx.write("public.plain_raw", sample(0, first_day - 1))
-    new = sample(first_day, fleet.days - 1)
-    each_meter = [new.filter(pc.field("meter_id") == name) for name in new["meter_id"].unique()]
-    forest_outliers(np.arange(10.0), 0.1, 0)  # Loads scikit-learn before the clock starts.
+    each_meter = [rows for _, rows in sample(first_day, fleet.days - 1).to_pandas().groupby("meter_id")]
     began = time.perf_counter()
     in_workers(context, "Timing the plain script", partial(_plain_meter, context, fleet.timeline.per_day), each_meter)
     return (time.perf_counter() - began) * fleet.meters / len(each_meter)
 
 
-def _plain_meter(context: Context, per_day: int, new: pa.Table) -> None:
+def _plain_meter(context: Context, per_day: int, new: pd.DataFrame) -> None:
+    def append(table_name: str, rows: pd.DataFrame) -> None:
+        tx.copy(f"copy {table_name} from stdin csv", io.StringIO(rows.to_csv(index=False, header=False)))
+
     with context.db.transaction() as tx:
-        tx.write("public.plain_raw", new)
-        history = tx.read(
-            "select * from public.plain_raw where meter_id = %(id)s order by ts",
-            {"meter_id": pa.string(), "ts": _TS, "p_kw": pa.float64()},
-            id=new["meter_id"][0].as_py(),
-        )
-        power_kw = history["p_kw"].to_numpy()
-        is_flagged = forest_outliers(power_kw, 0.01, 0)[0]
-        smooth_kw = low_pass(np.where(is_flagged, np.median(power_kw), power_kw), 12, per_day)
-        cleaned = history.set_column(2, "p_kw", [smooth_kw]).append_column("is_flagged", [is_flagged])
-        tx.write("public.plain_clean", cleaned[-len(new) :])
+        append("public.plain_raw", new)
+        own = "select * from public.plain_raw where meter_id = %(id)s order by ts"
+        tx.copy(f"copy ({own}) to stdout csv header", stream := io.BytesIO(), id=new.meter_id.iloc[0])
+        stream.seek(0)
+        history = pd.read_csv(stream)
+        is_flagged = IsolationForest(contamination=0.01).fit_predict(history[["p_kw"]]) < 0
+        smooth_kw = low_pass(history.p_kw.mask(is_flagged, history.p_kw.median()).to_numpy(), 12, per_day)
+        append("public.plain_clean", history.assign(p_kw=smooth_kw, is_flagged=is_flagged).tail(len(new)))
+
+
+def bare_pull_s(context: Context, table_name: str) -> float:
+    """A binary COPY of the table, thrown away as it comes."""
+    began = time.perf_counter()
+    with context.db.transaction() as tx, Path(os.devnull).open("wb") as nowhere:
+        tx.copy(f"copy {table_name} to stdout (format binary)", nowhere)
+    return time.perf_counter() - began
 
 
 def bare_move_s(context: Context, days: list[date]) -> float:

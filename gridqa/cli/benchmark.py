@@ -46,6 +46,11 @@ def benchmark(
                 f"{timing.plain_script_s / total_s:.1f} times as long, for P alone",
             ),
             ("moving the data", f"{timing.bare_move_s:7.1f}", "read and written once, as arrays"),
+            *(
+                [("copying the table", f"{timing.bare_pull_s:7.1f}", "a bare binary COPY")]
+                if timing.bare_pull_s
+                else []
+            ),
         ],
     )
     print(f"\nLargest process {timing.peak_mb:,.0f} MB; {timing.bytes_a_value:.1f} bytes stored a value.")
