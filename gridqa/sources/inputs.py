@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -60,6 +61,15 @@ class Input:
     def __post_init__(self) -> None:
         if len(self.columns) > MAX_COLUMNS:
             raise GridqaError(f"{self.name} has {len(self.columns):,} columns; the limit is {MAX_COLUMNS:,}.")
+
+    def read_ahead(self, wanted: list[str]) -> Iterator[Chunk | Rejects]:
+        """`chunks`, each fetched on another core while the caller works on the one before."""
+        chunks = self.chunks(wanted)
+        with ThreadPoolExecutor(1) as reader:
+            coming = reader.submit(next, chunks, None)
+            while (chunk := coming.result()) is not None:
+                coming = reader.submit(next, chunks, None)
+                yield chunk
 
     def find(self, name: str) -> str | None:
         """The column with that name, whatever its letter case and spacing."""

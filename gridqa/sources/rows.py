@@ -52,7 +52,7 @@ class RowReader:
         self._labels: dict[str, int] = {}
 
     def __iter__(self) -> Iterator[Rows | Rejects]:
-        for chunk in self._source.chunks(self._layout.all_columns):
+        for chunk in self._source.read_ahead(self._layout.all_columns):
             if isinstance(chunk, Chunk):
                 yield from self._read(chunk)
             else:
