@@ -8,9 +8,7 @@ was open when it was seen has ended, so a row that is committed late is still ab
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,34 +69,14 @@ class Tracking:
         return f"{quoted(self.changed_column)} > {literal(seen)}"
 
 
-@contextmanager
-def find_increment(db: SourceDatabase, tracking: Tracking, state: State) -> Iterator[tuple[str | None, State]]:
-    """SQL that selects the rows to pull, or None if there are none; and the next state, complete once the block ends.
+def find_increment(db: SourceDatabase, tracking: Tracking, state: State) -> tuple[str | None, State]:
+    """SQL that selects the rows to pull, or None if there are none; and the state after they are.
 
-    Freezes the database, so that the rows pulled in the block are exactly those that the new state describes.
+    Freezes the database, so that the rows pulled afterwards are exactly those that the new state describes.
     """
     if tracking.table.is_plain and tracking.changed_column is None:
-        yield _by_transaction(db, state)
-        return
-    mark, upcoming = state.get("mark"), state.get("next")
-    if upcoming and _have_ended(db, upcoming):
-        mark, upcoming = upcoming["mark"], None
-    db.freeze()
-    if state:
-        yield _by_sums(db, tracking, state, mark, upcoming)
-        return
-    # A first pull takes every row, so it need not wait for the sums.
-    with ThreadPoolExecutor(1) as pool:
-        sums, new_state = pool.submit(_by_sums, db, tracking, {}, None, None), State()
-        try:
-            yield "true", new_state
-        except BaseException:
-            # If the sums failed they took the snapshot with them, and theirs is the cause.
-            if wait([sums], timeout=2).done:
-                sums.result()
-            db.cancel()
-            raise
-        new_state |= sums.result()[1]
+        return _by_transaction(db, state)
+    return _by_sums(db, tracking, state)
 
 
 def _by_transaction(db: SourceDatabase, state: State) -> tuple[str, State]:
@@ -110,9 +88,11 @@ def _by_transaction(db: SourceDatabase, state: State) -> tuple[str, State]:
     return condition, {"xid": oldest_xid}
 
 
-def _by_sums(
-    db: SourceDatabase, tracking: Tracking, state: State, mark: str | None, upcoming: dict[str, Any] | None
-) -> tuple[str | None, State]:
+def _by_sums(db: SourceDatabase, tracking: Tracking, state: State) -> tuple[str | None, State]:
+    mark, upcoming = state.get("mark"), state.get("next")
+    if upcoming and _have_ended(db, upcoming):
+        mark, upcoming = upcoming["mark"], None
+    db.freeze()
     groups = _sums(db, tracking, state, mark)
     if mark is not None and all(highest is None for *_, highest in groups):
         # The rows at the mark are gone, so the column may have started again from below.

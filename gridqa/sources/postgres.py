@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -105,11 +105,6 @@ class SourceDatabase:
     def freeze(self) -> None:
         """From here on, `rows` and `stream` all see the database as it is now."""
         self._snapshot = self.rows("; ".join([_BEGIN, *_SETTINGS, "select pg_export_snapshot()"]))[0][0]
-
-    def cancel(self) -> None:
-        """Stop what another thread is asking of `rows`."""
-        with suppress(psycopg2.Error):
-            self._connection.cancel()
 
     def stream(self, sql: str) -> Iterator[list[pa.Array]]:
         """The result's columns, in batches, by binary COPY on a connection of its own."""

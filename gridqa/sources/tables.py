@@ -25,7 +25,7 @@ from gridqa.sources.stamps import EARLIEST_S
 
 @contextmanager
 def open_table(source: Source, url: str, state: State | None) -> Iterator[tuple[Input, State]]:
-    """The rows that `state` does not cover, and the state to store after the block, in their transaction.
+    """The rows that `state` does not cover, and the state to store in the same transaction as those rows.
 
     An empty state, or one from another mapping, gives every row. So does None, without working out a new state.
     """
@@ -43,12 +43,11 @@ def open_table(source: Source, url: str, state: State | None) -> Iterator[tuple[
             return
         fingerprint = _fingerprint(source, tracking)
         state = state if state.get("fingerprint") == fingerprint else {}
-        with find_increment(db, tracking, state) as (condition, new_state):
-            rows = replace(whole, is_increment=bool(state))
-            if condition is not None:
-                rows = _rows_of(db, rows, tracking, _with_companions(db, condition, source, whole, tracking))
-            new_state["fingerprint"] = fingerprint
-            yield rows, new_state
+        condition, new_state = find_increment(db, tracking, state)
+        rows = replace(whole, is_increment=bool(state))
+        if condition is not None:
+            rows = _rows_of(db, rows, tracking, _with_companions(db, condition, source, whole, tracking))
+        yield rows, new_state | {"fingerprint": fingerprint}
 
 
 def _tracking(source: Source, whole: Input, table: Table, *, is_whole: bool) -> Tracking:
