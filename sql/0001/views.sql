@@ -41,7 +41,8 @@ begin
     end loop;
 end $$;
 
--- Current and superseded days unfold into intervals in the same way.
+-- Current and superseded days unfold into intervals in the same way. The limit makes the raw day a lookup: as a plain
+-- join, under a filter on `ts`, it is merged in by reading every earlier day.
 do $$
 declare
     unfold text := $view$
@@ -55,7 +56,9 @@ declare
         from %I c
         join series s on s.series_id = c.series_id
         join meter_list m on m.meter_key = s.meter_key
-        left join raw_days r on r.day = c.day and r.series_id = c.series_id and r.batch_id = c.batch_id
+        left join lateral (
+            select readings from raw_days where (day, series_id, batch_id) = (c.day, c.series_id, c.batch_id) limit 1
+        ) r on true
         join calendar k on k.day = c.day and k.minutes = s.minutes
         cross join lateral (select array_position(c.slots, k.slot) as at) listed
         where c.unexpected_slots is null or k.slot <> all (c.unexpected_slots)
@@ -197,7 +200,9 @@ select m.meter_id, v.day, k.ts, nullif(r.readings[k.slot], 'NaN') as measured_vo
 from voltage_days v
 join series s using (series_id)
 join meter_list m using (meter_key)
-left join raw_days r on r.day = v.day and r.series_id = v.series_id and r.batch_id = v.batch_id
+left join lateral (
+    select readings from raw_days where (day, series_id, batch_id) = (v.day, v.series_id, v.batch_id) limit 1
+) r on true
 join calendar k on k.day = v.day and k.minutes = s.minutes
 where v.predicted[k.slot] <> 'NaN' or v.predicted_from_raw[k.slot] <> 'NaN' or r.readings[k.slot] <> 'NaN';
 call describe_view('voltage_predictions', 'One row per meter and interval, on feeders that have a voltage model.', '{
