@@ -35,22 +35,13 @@ def benchmark(
     timing = benchmark(fleet, source.value, night=night, user=load_settings(), progress=show_progress)
     total_s = timing.total_s
     print(f"{timing.values:,} simulated values of {meters:,} meters\n")
-    print_table(
-        ["", "seconds", ""],
-        [
-            *((name, f"{seconds:7.1f}", "") for name, seconds in timing.stages_s),
-            ("gridqa in all", f"{total_s:7.1f}", f"{timing.values / total_s:,.0f} values a second"),
-            (
-                "plain script",
-                f"{timing.plain_script_s:7.1f}",
-                f"{timing.plain_script_s / total_s:.1f} times as long, for P alone",
-            ),
-            ("moving the data", f"{timing.bare_move_s:7.1f}", "read and written once, as arrays"),
-            *(
-                [("copying the table", f"{timing.bare_pull_s:7.1f}", "a bare binary COPY")]
-                if timing.bare_pull_s
-                else []
-            ),
-        ],
-    )
+    rows = [
+        *((name, seconds, "") for name, seconds in timing.stages_s),
+        ("gridqa in all", total_s, f"{timing.values / total_s:,.0f} values a second"),
+        ("plain script", timing.plain_script_s, f"{timing.plain_script_s / total_s:.1f} times as long, for P alone"),
+        ("moving the data", timing.bare_move_s, "read and written once, as arrays"),
+    ]
+    if timing.bare_pull_s:
+        rows.append(("copying the table", timing.bare_pull_s, "a bare binary COPY"))
+    print_table(["", "seconds", ""], [(name, f"{seconds:7.1f}", note) for name, seconds, note in rows])
     print(f"\nLargest process {timing.peak_mb:,.0f} MB; {timing.bytes_a_value:.1f} bytes stored a value.")

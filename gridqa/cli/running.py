@@ -10,12 +10,12 @@ import typer
 
 from gridqa.cli.common import FirstDay, LastDay, connect, counted, parse_day, print_table, printable
 from gridqa.cli.ingest import print_loaded
+from gridqa.domain.meanings import QUALITIES
 
 if TYPE_CHECKING:
     from gridqa.jobs.meter_training import Trained
     from gridqa.jobs.run import RunSummary
 
-_QUALITIES = ("valid", "suspect", "replaced", "estimated", "missing", "verified", "edited")
 _LISTED_MODELS = 10
 
 
@@ -36,7 +36,7 @@ def print_run(summary: "RunSummary", seconds: float) -> None:
         print_loaded(loaded)
     _print_trained(summary.trained)
     if counts.get("intervals"):
-        qualities = {name: counts[name] for name in _QUALITIES if name in counts}
+        qualities = {name: counts[name] for name in QUALITIES if name in counts}
         print(f"Published {counts['intervals']:,} intervals: {counted(qualities)}.")
     elif counts.get("shards"):
         print("The days came out as they were published.")

@@ -8,6 +8,7 @@ import numpy as np
 
 from gridqa.domain.arrays import Floats, Ints, Mask
 from gridqa.domain.channels import DEFAULT_NOMINAL_VOLT, Channel
+from gridqa.domain.labels import Quality
 from gridqa.domain.timeline import Timeline
 
 NO_FEEDER = -1
@@ -44,6 +45,11 @@ class Readings:
             nominal_volt=np.full(meters, DEFAULT_NOMINAL_VOLT),
             max_kw=np.full(meters, np.nan),
         )
+
+    def measured(self, channel: Channel) -> Floats:
+        """The raw values, less those that the source estimated."""
+        raw, estimated = self.raw[channel], self.source_estimated.get(channel)
+        return raw if estimated is None else np.where(estimated, np.nan, raw)
 
     def take(self, rows: Ints | Mask | slice) -> Self:
         """Only those meters."""
@@ -100,3 +106,7 @@ class Verdict:
     reason: Ints
     method: Ints
     flags: Flags
+
+    @property
+    def flagged(self) -> Mask:
+        return np.isin(self.quality, (Quality.SUSPECT, Quality.REPLACED))

@@ -19,3 +19,8 @@ def true_runs(mask: Mask) -> tuple[Ints, Ints, Ints]:
     cells = np.flatnonzero(mask)
     starts = np.flatnonzero((np.diff(cells, prepend=-2) != 1) | (cells % mask.shape[1] == 0))
     return *np.divmod(cells[starts], mask.shape[1]), np.diff(starts, append=len(cells))
+
+
+def positions(lengths: Ints) -> Ints:
+    """For runs laid end to end: each cell's position in its run."""
+    return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)

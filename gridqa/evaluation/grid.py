@@ -36,8 +36,8 @@ def evaluate_grid(
     figures: Path | None = None,
     *,
     events: pa.Table | None = None,
-    lstm_epochs: int = 5,
-    dense_epochs: int = 1,
+    lstm_epochs: int,
+    dense_epochs: int,
     progress: Progress = silent,
 ) -> dict[str, pd.DataFrame]:
     """Tables by title. Detectors learn from the first three quarters, unlabelled, and are measured on the rest.

@@ -12,7 +12,6 @@ from gridqa.cleaning.pipeline import Models, clean, is_usable
 from gridqa.domain.arrays import Floats, Mask
 from gridqa.domain.channels import Channel
 from gridqa.domain.errors import GridqaError
-from gridqa.domain.labels import Quality
 from gridqa.domain.readings import Readings, Verdict
 from gridqa.domain.timeline import Timeline
 from gridqa.evaluation import outlier_tests
@@ -48,8 +47,7 @@ class Outcome:
 
     @classmethod
     def of(cls, verdict: Verdict) -> Self:
-        flagged = np.isin(verdict.quality, (Quality.SUSPECT, Quality.REPLACED))
-        return cls(verdict.value, flagged)
+        return cls(verdict.value, verdict.flagged)
 
 
 @dataclass(frozen=True)
@@ -120,7 +118,7 @@ def _simulated(rng: np.random.Generator) -> Readings:
 def _active_power(readings: Readings) -> Readings:
     """The meters that have enough of it, without the source's own estimates."""
     if Channel.P in readings.raw and len(readings.timeline.days) >= _LEAST_DAYS:
-        power = np.where(readings.source_estimated.get(Channel.P, False), np.nan, readings.raw[Channel.P])
+        power = readings.measured(Channel.P)
         expected = {Channel.P: readings.expected[Channel.P]}
         readings = replace(readings, raw={Channel.P: power}, expected=expected, source_estimated={})
         if (usable := is_usable(fit_profiles(readings)[Channel.P])).any():

@@ -11,8 +11,7 @@ from gridqa.cleaning.pipeline import clean_in_memory, feeders
 from gridqa.domain.arrays import Floats, Mask
 from gridqa.domain.channels import Channel
 from gridqa.domain.errors import GridqaError
-from gridqa.domain.labels import Quality
-from gridqa.domain.readings import Readings, Verdict
+from gridqa.domain.readings import Readings
 from gridqa.domain.timeline import Timeline
 from gridqa.evaluation.voltage_network import linear_voltages, network_voltages, with_reference
 from gridqa.meters.options import MeterOptions
@@ -84,7 +83,7 @@ def evaluate_voltage(
         rows += [
             row(case, _UNFILTERED, faulty_kw),
             row(case, "paper", paper.value, _f1(where, by_forest)),
-            row(case, "default", default.value, _f1(where, _flagged(default))),
+            row(case, "default", default.value, _f1(where, default.flagged)),
         ]
 
     if figures is not None:
@@ -149,10 +148,6 @@ def _errors(feeder: Readings, predicted: Floats, intervals: slice) -> dict[str, 
         "MSE": float((error_pu**2).mean(axis=None)),
         "worst node": float(error_pu.mean().max()),
     }
-
-
-def _flagged(verdict: Verdict) -> Mask:
-    return np.isin(verdict.quality, [Quality.SUSPECT, Quality.REPLACED])
 
 
 def _f1(where: Mask, flagged: Mask) -> float:

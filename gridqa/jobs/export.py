@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from pyarrow import csv, parquet
 
 from gridqa.domain.errors import GridqaError
+from gridqa.jobs.arguments import require_day_order
 from gridqa.jobs.context import Context
 from gridqa.store import export
 from gridqa.store.dictionary import public_views
@@ -51,8 +52,7 @@ def export_view(context: Context, name: str, path: Path, filters: Filters, *, ex
     is_csv = path.name.lower().endswith((".csv", ".csv.gz"))
     if not is_csv and path.suffix.lower() != ".parquet":
         raise GridqaError(f"The format of {path} is unclear. End its name in .csv, .csv.gz or .parquet.")
-    if filters.first_day and filters.last_day and filters.first_day > filters.last_day:
-        raise GridqaError(f"The first day, {filters.first_day}, is after the last, {filters.last_day}. Swap them.")
+    require_day_order(filters.first_day, filters.last_day)
     with context.db.transaction() as tx:
         views = public_views(tx)
         if not (view := views.get(name.removeprefix("gridqa."))):

@@ -9,6 +9,7 @@ import numpy as np
 from gridqa.domain.channels import Channel
 from gridqa.domain.errors import GridqaError
 from gridqa.domain.timeline import day_number, local_day
+from gridqa.jobs.arguments import given_reason
 from gridqa.jobs.context import Context
 from gridqa.jobs.recording import recorded
 from gridqa.jobs.shard import clean_shard
@@ -39,7 +40,7 @@ def override(
             raise GridqaError(
                 f"No interval of meter {meter_id!r} starts from {span[0]} up to {span[1]}. Widen the span."
             )
-        made = overrides.add_override(tx, key, channel, span, value, by=context.actor, reason=_given(reason))
+        made = overrides.add_override(tx, key, channel, span, value, by=context.actor, reason=given_reason(reason))
         days = _mark(context, tx, made)
     _publish(context, key, days)
     return made.override_id, covered
@@ -49,15 +50,9 @@ def undo_override(context: Context, meter_id: str, override_id: int, reason: str
     with context.db.transaction() as tx:
         key = series.meter_key(tx, meter_id)
         days = _mark(
-            context, tx, overrides.undo_override(tx, key, override_id, by=context.actor, reason=_given(reason))
+            context, tx, overrides.undo_override(tx, key, override_id, by=context.actor, reason=given_reason(reason))
         )
     _publish(context, key, days)
-
-
-def _given(reason: str) -> str:
-    if not reason.strip():
-        raise GridqaError("Give a reason: it is what an auditor will read.")
-    return reason
 
 
 def _days(context: Context, start: datetime, stop: datetime) -> tuple[date, date]:

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from gridqa.domain.channels import Channel
 from gridqa.domain.errors import GridqaError
+from gridqa.jobs.arguments import require_day_order
 from gridqa.jobs.context import Context
 from gridqa.report.content import Content, GridDetail, Grids, Meters, MeterSeries, Rows
 from gridqa.report.page import render
@@ -31,8 +32,7 @@ def render_report(
     run_id: int | None = None,
 ) -> str:
     """One HTML page. With no days it covers the 30 up to the newest published one, or up to the run's last."""
-    if first_day and last_day and first_day > last_day:
-        raise GridqaError(f"The first day, {first_day}, is after the last, {last_day}. Swap them.")
+    require_day_order(first_day, last_day)
     with context.db.transaction() as tx:
         runs.note_interrupted(tx)
     with context.db.transaction() as tx:

@@ -8,6 +8,7 @@ from datetime import UTC, date, datetime, timedelta
 from functools import partial
 
 from gridqa.domain.errors import GridqaError
+from gridqa.jobs.arguments import require_day_order
 from gridqa.jobs.context import Context
 from gridqa.jobs.ingest import Loaded, pull_sources
 from gridqa.jobs.meter_training import Trained
@@ -56,8 +57,7 @@ def check_days(first_day: date | None, last_day: date | None) -> None:
     for day in filter(None, (first_day, last_day)):
         if not _EARLIEST_DAY <= day <= tomorrow:
             raise GridqaError(f"{day} cannot have readings. Name a day from {_EARLIEST_DAY} to {tomorrow}.")
-    if first_day and last_day and first_day > last_day:
-        raise GridqaError(f"The first day, {first_day}, is after the last, {last_day}. Swap them.")
+    require_day_order(first_day, last_day)
 
 
 def score_grids(context: Context, run_id: int) -> None:

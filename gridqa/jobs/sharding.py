@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from gridqa.domain.arrays import Ints
+from gridqa.domain.runs import positions, run_starts
 from gridqa.domain.timeline import day_from_number
 from gridqa.meters.reach import CONTEXT_DAYS
 from gridqa.store.shards import Shard
@@ -75,7 +76,7 @@ def _cut(unit: Ints, first: Ints, last: Ints, longest: Ints) -> tuple[Ints, Ints
     days = last - first + 1
     pieces = -(-days // longest)
     source = np.repeat(np.arange(len(unit)), pieces)
-    piece = np.arange(len(source)) - np.repeat(np.cumsum(pieces) - pieces, pieces)
+    piece = positions(pieces)
     start, stop = (first[source] + days[source] * n // pieces[source] for n in (piece, piece + 1))
     return unit[source], start, stop - 1
 
@@ -83,10 +84,9 @@ def _cut(unit: Ints, first: Ints, last: Ints, longest: Ints) -> tuple[Ints, Ints
 def _rectangles(first: Ints, last: Ints, size: Ints, unit: Ints) -> Iterator[Ints]:
     """Group the ranges so that those in one shard are alike, and little is read in vain."""
     order = np.lexsort((unit, first, last))
-    is_new = (np.diff(first[order], prepend=-1) != 0) | (np.diff(last[order], prepend=-1) != 0)
     gathered: list[Ints] = []
     begin = end = width = useful = 0
-    for alike in np.split(order, np.flatnonzero(is_new)[1:]):
+    for alike in np.split(order, run_starts(first[order], last[order])[1:]):
         own_first, own_last = first[alike[0]] - CONTEXT_DAYS, last[alike[0]] + CONTEXT_DAYS
         days = own_last - own_first + 1
         for part in chunks(size[alike] * days, READINGS_AT_ONCE):

@@ -6,6 +6,7 @@ from datetime import date, datetime
 from typing import Any
 
 from gridqa.domain.errors import GridqaError
+from gridqa.jobs.arguments import given_reason
 from gridqa.jobs.context import Context
 from gridqa.store import checks, fleet, grid_list, overview, runs
 from gridqa.store.database import Transaction
@@ -50,8 +51,7 @@ def _drifted(context: Context, tx: Transaction) -> list[str]:
 
 def release_days(context: Context, days: Sequence[date], reason: str) -> None:
     """From now on, checks that fail on these days only warn."""
-    if not reason.strip():
-        raise GridqaError("Give a reason: it is what an auditor will read.")
+    reason = given_reason(reason)
     with context.db.transaction() as tx:
         held = {hold.day for hold in checks.holds(tx)}
         if free := sorted(set(days) - held):

@@ -10,12 +10,12 @@ from gridqa.domain.arrays import Floats, Ints, Mask
 from gridqa.domain.channels import Channel
 from gridqa.domain.labels import Method, Quality, Reason
 from gridqa.domain.readings import Readings, Verdict
-from gridqa.domain.runs import true_runs
+from gridqa.domain.runs import positions, true_runs
 from gridqa.domain.timeline import Timeline
 from gridqa.meters.options import MeterOptions
 from gridqa.meters.profiles import calendar_value, day_kind, named, usual_value
 from gridqa.meters.reach import HISTORY_DAYS, LOOKAHEAD_DAYS
-from gridqa.meters.windows import around, intervals_in, positions, ratio, row_chunks
+from gridqa.meters.windows import around, intervals_in, ratio, row_chunks
 
 DECIMALS = 4
 SHORT_HOLE_HOURS = 2

@@ -59,7 +59,7 @@ def check_power(
     x = single_precision(raw)
     # The source's own estimates are often flat or copied, and are kept unless they cannot be true.
     impossible = rules.impossible_values(x, rules.highest_usual(x, profile, timeline), readings.max_kw)
-    raw = _measured(readings, channel)
+    raw = readings.measured(channel)
     if channel in readings.source_estimated:
         x[readings.source_estimated[channel]] = np.nan
     uncoded = x.copy()
@@ -88,7 +88,7 @@ def check_power(
 
 
 def _check_voltage(readings: Readings, profile: np.ndarray, outage: Mask, options: MeterOptions) -> list[Finding]:
-    raw = _measured(readings, Channel.V)
+    raw = readings.measured(Channel.V)
     x = single_precision(raw)
     stuck = rules.stuck_values(raw, profile, readings.timeline, Channel.V)
     return [
@@ -96,11 +96,6 @@ def _check_voltage(readings: Readings, profile: np.ndarray, outage: Mask, option
         Finding(Reason.STUCK, Quality.SUSPECT, np.concatenate([finding.cells for finding in stuck]), 0.5),
         Finding(Reason.OUTAGE, Quality.VALID, np.flatnonzero(outage & ~np.isnan(x))),
     ]
-
-
-def _measured(readings: Readings, channel: Channel) -> Floats:
-    raw, estimated = readings.raw[channel], readings.source_estimated.get(channel)
-    return raw if estimated is None else np.where(estimated, np.nan, raw)
 
 
 def _spread_probabilities(evidence: Evidence) -> None:

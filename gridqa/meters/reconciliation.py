@@ -5,6 +5,7 @@ import numpy as np
 from gridqa.domain.arrays import Floats, Ints, Mask
 from gridqa.domain.labels import Method, Quality, Reason
 from gridqa.domain.readings import Flags, Verdict
+from gridqa.domain.runs import positions
 from gridqa.domain.timeline import Timeline
 from gridqa.meters.registers import Reads, advances
 
@@ -27,7 +28,7 @@ def reconcile(timeline: Timeline, raw: Floats, expected: Mask, verdict: Verdict,
     sizes = stop - start
     firsts = np.cumsum(sizes) - sizes
     piece = np.repeat(np.arange(len(row)), sizes)
-    at = row[piece], start[piece] + np.arange(len(piece)) - firsts[piece]
+    at = row[piece], start[piece] + positions(sizes)
     value, read, quality = np.where(expected[at], verdict.value[at], np.nan), raw[at], verdict.quality[at]
 
     def energy(power_kw: Floats | Mask) -> Floats:
@@ -88,7 +89,7 @@ def _day_pieces(timeline: Timeline, raw: Floats, reads: Reads) -> tuple[Ints, In
         """The advance without those intervals' raw energy."""
         sizes = (end - first)[which]
         owner = np.repeat(np.arange(len(sizes)), sizes)
-        interval = first[which][owner] + np.arange(len(owner)) - (np.cumsum(sizes) - sizes)[owner]
+        interval = first[which][owner] + positions(sizes)
         return between.kwh[which] - np.bincount(owner, raw[row[which][owner], interval], len(sizes)) * timeline.hours
 
     crosses = is_near & (midnight < stop)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gridqa.domain.arrays import Floats, Ints, Mask, bounded
-from gridqa.domain.runs import true_runs
+from gridqa.domain.runs import positions, true_runs
 from gridqa.domain.timeline import Timeline
 
 _CELLS_IN_CACHE = 2**18
@@ -58,11 +58,6 @@ def by_day(x: Floats, timeline: Timeline) -> Floats:
     source = np.full(shape[1] * shape[2], len(timeline))
     source[timeline.day_index * timeline.per_day + timeline.clock_slot] = np.arange(len(timeline))
     return padded(x, 0, 1).take(source, axis=1).reshape(shape)
-
-
-def positions(lengths: Ints) -> Ints:
-    """For runs laid end to end: each cell's position in its run."""
-    return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
 
 
 def long_runs(mask: Mask, least: Floats | float) -> tuple[Ints, Ints]:

@@ -80,24 +80,11 @@ class Transaction:
     def read(self, sql: str, columns: "dict[str, pa.DataType]", /, **parameters: Any) -> "pa.Table":
         """A large result of plain columns, as Arrow. `columns` names and types them in order."""
         import pyarrow as pa
-        from pyarrow import csv
 
         self.copy(f"copy ({sql}) to stdout (format csv)", text := io.BytesIO(), **parameters)
         if not text.tell():
             return pa.schema(columns).empty_table()
-        return csv.read_csv(
-            pa.BufferReader(text.getbuffer()),
-            csv.ReadOptions(column_names=list(columns), use_threads=False),
-            csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
-            csv.ConvertOptions(
-                column_types=columns,
-                null_values=[""],
-                true_values=["t"],
-                false_values=["f"],
-                strings_can_be_null=True,
-                quoted_strings_can_be_null=False,
-            ),
-        )
+        return parse_copy(text.getbuffer(), pa.schema(columns))
 
     def write(self, table_name: str, rows: "pa.Table") -> None:
         """Append many rows. A list column, of numbers or of plain words, becomes an array."""
@@ -212,6 +199,26 @@ def _explained() -> Iterator[None]:
                 f"The database gave up: {_first_line(cause)}. Unfinished work was undone; run again."
             ) from None
         raise
+
+
+def parse_copy(text: bytearray | memoryview, schema: "pa.Schema", block_bytes: int | None = None) -> "pa.Table":
+    """Whole rows of `copy ... (format csv)`, in which only an unquoted empty cell is null."""
+    import pyarrow as pa
+    from pyarrow import csv
+
+    return csv.read_csv(
+        pa.BufferReader(text),
+        csv.ReadOptions(column_names=schema.names, use_threads=False, block_size=block_bytes),
+        csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
+        csv.ConvertOptions(
+            column_types=schema,
+            null_values=[""],
+            true_values=["t"],
+            false_values=["f"],
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=False,
+        ),
+    )
 
 
 def int_array(numbers: Any) -> str:

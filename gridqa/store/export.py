@@ -6,12 +6,11 @@ from datetime import date, datetime
 from typing import Any
 
 import pyarrow as pa
-from pyarrow import csv
 
 from gridqa.domain.channels import Channel
 from gridqa.domain.errors import GridqaError
 from gridqa.domain.labels import Quality, names
-from gridqa.store.database import Transaction
+from gridqa.store.database import Transaction, parse_copy
 from gridqa.store.dictionary import View
 
 PLAIN_TYPES = {
@@ -132,20 +131,5 @@ class _Chunks:
 
     def flush(self) -> None:
         text, self._text = self._text, bytearray()
-        if not text:
-            return
-        self._take(
-            csv.read_csv(
-                pa.BufferReader(text),
-                csv.ReadOptions(column_names=self._schema.names, use_threads=False, block_size=len(text)),
-                csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
-                csv.ConvertOptions(
-                    column_types=self._schema,
-                    null_values=[""],
-                    true_values=["t"],
-                    false_values=["f"],
-                    strings_can_be_null=True,
-                    quoted_strings_can_be_null=False,
-                ),
-            )
-        )
+        if text:
+            self._take(parse_copy(text, self._schema, len(text)))

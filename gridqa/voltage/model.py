@@ -156,8 +156,4 @@ _ARRAYS = [field.name for field in fields(FeederModel) if field.name != "layout"
 
 
 def measured(readings: Readings) -> dict[Channel, Floats]:
-    """The raw values, less those that the source estimated."""
-    return readings.raw | {
-        channel: np.where(estimated, np.nan, readings.raw[channel])
-        for channel, estimated in readings.source_estimated.items()
-    }
+    return {channel: readings.measured(channel) for channel in readings.raw}
