@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gridqa.domain.arrays import Ints
+from gridqa.domain.arrays import Ints, Mask
 from gridqa.domain.channels import FEED_RANGE, Channel
 from gridqa.domain.timeline import day_number
 from gridqa.store import pending, raw_days, series
@@ -84,12 +84,17 @@ def _withdraw_overlap(
         return
     is_given = ~np.isnan(rows.readings[np.searchsorted(rows.day, stored.day)])
     overlaps = is_given.repeat(minutes // 5, 1).reshape(len(stored), -1, other_minutes // 5).any(2)
-    overlaps &= ~np.isnan(stored.readings)
-    stored.estimated_bits = raw_days.pack_bits(stored.source_estimated & ~overlaps)
-    stored.readings = np.where(overlaps, np.nan, stored.readings)
-    if len(changed := stored.take(np.flatnonzero(overlaps.any(1)))):
-        raw_days.discard_drafts(tx, changed, int(rows.batch_id[0]))
-        changed.batch_id[:] = rows.batch_id[0]
+    withdraw(tx, stored, np.asarray(overlaps), int(rows.batch_id[0]), channel)
+
+
+def withdraw(tx: Transaction, stored: RawDays, slots: Mask, batch_id: int, channel: Channel) -> None:
+    """Store a new version of the days that have readings in those slots, without those readings."""
+    gone = slots & ~np.isnan(stored.readings)
+    stored.estimated_bits = raw_days.pack_bits(stored.source_estimated & ~gone)
+    stored.readings = np.where(gone, np.nan, stored.readings)
+    if len(changed := stored.take(np.flatnonzero(gone.any(1)))):
+        raw_days.discard_drafts(tx, changed, batch_id)
+        changed.batch_id[:] = batch_id
         _append(tx, changed, channel)
 
 

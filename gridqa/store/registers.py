@@ -7,11 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from gridqa.domain.arrays import Ints, Mask
-from gridqa.domain.channels import FEED_RANGE, Channel
+from gridqa.domain.channels import Channel
 from gridqa.domain.timeline import day_from_number, day_number, local_day, midnight_s
 from gridqa.meters.registers import ReadFlag, Reads
-from gridqa.store import pending, raw_days, series
+from gridqa.store import raw_days, series
 from gridqa.store.database import Transaction, int_array
+from gridqa.store.readings import withdraw
 
 _FLAG_NAMES = [flag.name.lower() for flag in ReadFlag]
 _COLUMNS = {
@@ -134,14 +135,7 @@ def withdraw_implied(
         stored = raw_days.read_block(tx, minutes, np.array([series_id]), first, last)
         midnights_s = np.array([midnight_s(day_from_number(day), zone) for day in stored.day], np.int64)
         start_s = midnights_s[:, None] + np.arange(stored.readings.shape[1]) * 60 * minutes
-        gone = (start_s + 60 * minutes > span_s[0]) & (start_s < span_s[1]) & ~np.isnan(stored.readings)
-        stored.estimated_bits = raw_days.pack_bits(stored.source_estimated & ~gone)
-        stored.readings = np.where(gone, np.nan, stored.readings)
-        if len(changed := stored.take(gone.any(1))):
-            raw_days.discard_drafts(tx, changed, batch_id)
-            changed.batch_id[:] = batch_id
-            raw_days.append(tx, changed, FEED_RANGE[channel])
-            pending.note_arrivals(tx, changed.series_id, changed.day)
+        withdraw(tx, stored, (start_s + 60 * minutes > span_s[0]) & (start_s < span_s[1]), batch_id, channel)
 
 
 def drop_registers_before(tx: Transaction, day: date, zone: str) -> int:
